@@ -1,0 +1,1 @@
+"""Simulated devices that meet on one optical bench."""

@@ -1,0 +1,78 @@
+"""Calibrations: dated, tied to the optics they were made with, and never replaced."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import ValidationError
+
+from evrig.recordings.errors import BadInput
+from evrig.recordings.files import data_folder, file_name, write_text
+from evrig.recordings.metadata import Stored
+from evrig.recordings.parameters import refusal
+
+
+class Calibration(Stored):
+    protocol: ClassVar[str]  # the protocol that makes it
+    format_version: int = 1
+    made: datetime
+    rig: str
+    simulated: bool
+    optics: dict[str, Any]
+
+
+class IrradianceCalibration(Calibration):
+    """Irradiance on the event sensor, from sCMOS counts."""
+
+    protocol: ClassVar[str] = "calibrate-irradiance"
+    uw_mm2_per_count_rate: float  # times (counts - dark) per second of exposure, in one sCMOS pixel
+    relative_error: float
+    # How bright the calibration's own sample was. Dry runs plan with it; real runs measure again.
+    currents_a: tuple[float, ...]
+    sample_uw_mm2: tuple[float, ...]
+
+
+Kind = TypeVar("Kind", bound=Calibration)
+
+
+class MissingCalibration(BadInput):
+    def __init__(self, message: str, protocol: str = "") -> None:
+        super().__init__(message)
+        self.protocol = protocol
+
+
+def _folder(rig: str) -> Path:
+    return data_folder() / "calibrations" / file_name(rig)
+
+
+def save_calibration(calibration: Calibration) -> Path:
+    folder = _folder(calibration.rig)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{calibration.protocol}-{calibration.made:%Y%m%d-%H%M%S-%f}.json"
+    write_text(path, calibration.model_dump_json(indent=2))
+    return path
+
+
+def stored_calibrations(kind: type[Kind], rig: str) -> list[Kind]:
+    """Oldest first."""
+    found = []
+    for path in _folder(rig).glob(f"{kind.protocol}-*.json"):
+        try:
+            found.append(kind.model_validate_json(path.read_bytes()))
+        except ValidationError as error:
+            raise refusal(error, f"the calibration {path} is damaged") from None
+    return sorted(found, key=lambda calibration: calibration.made)
+
+
+def latest_calibration(kind: type[Kind], rig: str, simulated: bool, optics: dict[str, Any]) -> Kind:
+    """The newest one made with these very optics."""
+    candidates = [found for found in stored_calibrations(kind, rig) if found.simulated == simulated]
+    for found in reversed(candidates):
+        if found.optics == optics:
+            return found
+    cause = f"rig {rig} has not been calibrated"
+    if candidates:
+        then = candidates[-1].optics
+        changes = [f"{key} was {then.get(key)}, now {optics[key]}" for key in optics if then.get(key) != optics[key]]
+        cause = f"the calibration of rig {rig} is for other optics ({'; '.join(changes)})"
+    raise MissingCalibration(f"{cause}: run {kind.protocol} first", kind.protocol)

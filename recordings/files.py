@@ -1,0 +1,76 @@
+"""Where files go, and how they get there whole."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from evrig.recordings.errors import BadInput
+
+RENAME_ATTEMPTS = 20
+
+
+def data_folder() -> Path:
+    """Holds `runs` and `calibrations`."""
+    return Path(os.environ.get("EVRIG_HOME") or Path.home() / "evrig-data")
+
+
+def now() -> datetime:
+    return datetime.now().astimezone()
+
+
+def file_name(text: str) -> str:
+    """`text` as one harmless part of a path, on any system."""
+    name = re.sub(r"[^\w.-]+", "-", text)[:60].strip(".-") or "unnamed"
+    return f"_{name}" if re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)", name) else name
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`name`, `name-2`, `name-3`, ..."""
+    yield path
+    yield from (path.with_name(f"{path.name}-{number}") for number in count(2))
+
+
+def unused(path: Path) -> Path:
+    return next(candidate for candidate in numbered(path) if not candidate.exists())
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise BadInput(f"{folder} is already in use; name a new or empty folder")
+    parent = nearest_existing(folder)
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise BadInput(f"cannot write {folder}: {parent} is not a writable folder")
+
+
+def nearest_existing(path: Path) -> Path:
+    path = path.absolute()
+    return next((folder for folder in (path, *path.parents) if folder.exists()), Path(path.anchor))
+
+
+def rename(source: Path, target: Path) -> None:
+    """Windows refuses a rename while a virus scanner holds the file, so it is tried again."""
+    for _ in range(RENAME_ATTEMPTS):
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(0.1)
+    source.replace(target)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Give a finished file its name, once its bytes are on the disk."""
+    with draft.open("r+b") as file:
+        os.fsync(file.fileno())
+    rename(draft, target)
+
+
+def write_text(path: Path, text: str) -> None:
+    """After a crash the file holds the old text or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(text, encoding="utf-8")
+    publish(draft, path)

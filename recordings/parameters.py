@@ -1,0 +1,120 @@
+"""The base of every parameter model, and how users' values become one."""
+
+import difflib
+import tomllib
+import types
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from evrig.recordings.errors import BadInput
+
+MAX_TOML_BYTES = 16_000_000
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Parameters(BaseModel):
+    """Frozen values whose field names carry units. Forms, help and validation all come from the fields."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        validate_default=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_as_typed(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        accepted = {}
+        for key, value in values.items():
+            name = key if key in cls.model_fields else str(key).strip().lower()
+            if name not in cls.model_fields:
+                raise ValueError(unknown("parameter", key, cls.model_fields))
+            if name in accepted:
+                raise ValueError(f"{name} is given twice")
+            accepted[name] = _as_meant(name, value, value_type(cls.model_fields[name].annotation))
+        return accepted
+
+
+def _as_meant(name: str, value: Any, kind: Any) -> Any:
+    if isinstance(value, bool) and kind in (int, float):
+        raise ValueError(f"{name} takes a number, not {str(value).lower()}")
+    if get_origin(kind) is Literal and isinstance(value, str):
+        return next((choice for choice in get_args(kind) if str(choice).lower() == value.lower()), value)
+    if get_origin(kind) is tuple and isinstance(value, int | float):
+        return (value,)
+    return value
+
+
+def value_type(annotation: Any) -> Any:
+    """A field's type without its constraints and without `| None`."""
+    if get_origin(annotation) is Annotated:
+        return value_type(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, types.UnionType):
+        kinds = [kind for kind in get_args(annotation) if kind is not type(None)]
+        return value_type(kinds[0]) if len(kinds) == 1 else annotation
+    return annotation
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`."""
+    known = list(known)
+    close = difflib.get_close_matches(str(name).lower(), known, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(known) or 'none'}"
+    return f"unknown {what} {name!r}; {hint}"
+
+
+class BadParameters(BadInput):
+    """Refused values. `by_field` lets a form show each message beside its field."""
+
+    def __init__(self, message: str, by_field: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.by_field = dict(by_field or {})
+
+
+def parse(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
+    """Validate `values`, naming every field that is refused."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise refusal(error, where) from None
+
+
+def refusal(error: ValidationError, where: str = "") -> BadParameters:
+    by_field: dict[str, str] = {}
+    for fault in error.errors():
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "tuple_type":
+            message = "Input should be a list such as [1, 2, 3]"
+        if fault["type"] not in ("value_error", "missing"):
+            message += f", not {fault['input']!r:.60}"
+        place = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        by_field.setdefault(place, message)
+    causes = "; ".join(f"{place}: {text}" if place else text for place, text in by_field.items())
+    return BadParameters(f"{where}: {causes}" if where else causes, by_field)
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the bare string."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise BadInput(f"{path} is over {MAX_TOML_BYTES // 10**6} MB, too large for a settings file")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid UTF-8 TOML: {error}") from None

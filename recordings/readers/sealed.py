@@ -1,0 +1,81 @@
+"""evrig's own sealed HDF5 file (docs/format.md)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from evrig.recordings.chunks import unpack
+from evrig.recordings.data import Events, FrameTimes, Triggers
+from evrig.recordings.errors import BadInput
+from evrig.recordings.metadata import Metadata
+from evrig.recordings.recording import EventCounts, Recording
+
+FORMAT = "evrig recording"
+FORMAT_VERSION = 1
+
+
+class SealedRecording(Recording):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            if str(file.attrs.get("format")) != FORMAT:
+                raise BadInput(f"{path} is an HDF5 file, but not an evrig recording")
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise BadInput(f"{path} has format version {file.attrs['format_version']}; update evrig")
+            try:
+                metadata = Metadata.model_validate_json(file["metadata"][()])
+                super().__init__(path, int(file.attrs["width"]), int(file.attrs["height"]), metadata)
+                self._first_us = file["events/chunk_first_us"][:]
+                self._last_us = file["events/chunk_last_us"][:]
+                self._totals = len(file["events/t_us"]), int(file["events"].attrs["on_events"])
+            except (KeyError, ValueError) as error:
+                raise BadInput(f"{path} is damaged: {error}") from None
+
+    def _open(self) -> h5py.File:
+        return h5py.File(self.path, "r", locking=False)  # it never changes, and network shares refuse locks
+
+    @cached_property
+    def counts(self) -> EventCounts:
+        if not len(self._first_us):
+            return EventCounts()
+        return EventCounts(*self._totals, int(self._first_us.min()), int(self._last_us.max()))
+
+    @cached_property
+    def triggers(self) -> Triggers:
+        with self._open() as file:
+            return Triggers(*(file["triggers"][name][:] for name in Triggers.DTYPES))
+
+    @cached_property
+    def frame_times(self) -> FrameTimes:
+        with self._open() as file:
+            return FrameTimes(*(file["frames"][name][:] for name in FrameTimes.DTYPES))
+
+    def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
+        with self._open() as file:
+            columns = [file["events"][name] for name in Events.DTYPES]
+            size = columns[0].chunks[0]
+            for chunk in np.flatnonzero((self._last_us >= start_us) & (self._first_us < stop_us)):
+                start = int(chunk) * size
+                events = Events(*(self._read_chunk(column, (start,), size) for column in columns))
+                yield events[: self._totals[0] - start]
+
+    def _frame_images(self, first: int, stop: int) -> Iterator[NDArray[Any]]:
+        if first >= stop:
+            return
+        with self._open() as file:
+            images = file["frames/images"]
+            _, height, width = images.shape
+            for index in range(first, stop):
+                yield self._read_chunk(images, (index, 0, 0), height * width).reshape(height, width)
+
+    def _read_chunk(self, dataset: h5py.Dataset, offset: tuple[int, ...], size: int) -> NDArray[Any]:
+        try:
+            return unpack(dataset.id.read_direct_chunk(offset)[1], dataset.dtype, size)
+        except (isal_zlib.error, ValueError, OSError, RuntimeError) as error:
+            raise BadInput(f"{self.path} is damaged in {dataset.name} at {offset[0]}: {error}") from None

@@ -1,0 +1,126 @@
+"""What every recording offers, whoever wrote it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evrig.recordings.data import Events, Frame, FrameTimes, Triggers
+from evrig.recordings.errors import BadInput
+from evrig.recordings.metadata import Metadata
+
+MAX_SENSOR_SIDE = 8192
+EARLIEST_US, LATEST_US = -(2**62), 2**62
+
+
+@dataclass(frozen=True)
+class EventCounts:
+    events: int = 0
+    on_events: int = 0
+    first_us: int | None = None
+    last_us: int | None = None
+
+    def plus(self, events: Events) -> "EventCounts":
+        if not len(events):
+            return self
+        first_us, last_us = int(events.t_us.min()), int(events.t_us.max())
+        return EventCounts(
+            self.events + len(events),
+            self.on_events + int(np.count_nonzero(events.on)),
+            first_us if self.first_us is None else min(first_us, self.first_us),
+            last_us if self.last_us is None else max(last_us, self.last_us),
+        )
+
+
+class Recording(ABC):
+    """Events, triggers and frames on one clock. Reading streams, and no file stays open between reads."""
+
+    def __init__(self, path: Path, width: int, height: int, metadata: Metadata | None = None) -> None:
+        if not (0 < width <= MAX_SENSOR_SIDE and 0 < height <= MAX_SENSOR_SIDE):
+            raise BadInput(f"{path} declares {width} x {height} pixels; 1 to {MAX_SENSOR_SIDE} a side are read")
+        self.path = path
+        self.width = width
+        self.height = height
+        self.metadata = metadata or Metadata()
+
+    @abstractmethod
+    def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
+        """Chunks in time order that cover the range; they may reach beyond it."""
+
+    def _frame_images(self, first: int, stop: int) -> Iterator[NDArray[Any]]:
+        return iter(())
+
+    @cached_property
+    def triggers(self) -> Triggers:
+        return Triggers.empty()
+
+    @cached_property
+    def frame_times(self) -> FrameTimes:
+        return FrameTimes.empty()
+
+    @cached_property
+    def counts(self) -> EventCounts:
+        counts = EventCounts()
+        for chunk in self.events():
+            counts = counts.plus(chunk)
+        return counts
+
+    def events(self, start_us: int = EARLIEST_US, stop_us: int = LATEST_US) -> Iterator[Events]:
+        """Chunks of the events from `start_us` up to, but not at, `stop_us`. None is empty."""
+        for chunk in self._event_chunks(start_us, stop_us):
+            chunk = chunk.between(start_us, stop_us)
+            if not len(chunk):
+                continue
+            if chunk.x.max() >= self.width or chunk.y.max() >= self.height:
+                raise BadInput(f"{self.path} has events outside its {self.width} x {self.height} pixels")
+            yield chunk
+
+    def frames(self, start_us: int = EARLIEST_US, stop_us: int = LATEST_US) -> Iterator[Frame]:
+        """The frames whose exposure starts in the range."""
+        times = self.frame_times
+        first, stop = (int(index) for index in np.searchsorted(times.t_us, [start_us, stop_us]))
+        for index, image in enumerate(self._frame_images(first, stop), first):
+            yield Frame(int(times.t_us[index]), int(times.exposure_us[index]), image)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def simulated(self) -> bool:
+        return self.metadata.simulated
+
+    @cached_property
+    def span_us(self) -> tuple[int, int]:
+        """Start and stop: those of the Timeline, or of the data in somebody else's file."""
+        clock, duration_s = self.metadata.clock, self.metadata.duration_s
+        if clock and duration_s and self.metadata.complete:
+            return clock.start_us, int(clock.to_us(duration_s))
+        first_us, last_us = self.counts.first_us, self.counts.last_us
+        if first_us is None or last_us is None:
+            frames = self.frame_times
+            first_us = int(frames.t_us[0]) if len(frames) else 0
+            last_us = int(frames.t_us[-1] + frames.exposure_us[-1]) if len(frames) else 0
+        start_us = clock.start_us if clock else first_us
+        return start_us, max(last_us, start_us) + 1
+
+    @property
+    def duration_s(self) -> float:
+        return (self.span_us[1] - self.span_us[0]) / 1e6
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "width": self.width,
+            "height": self.height,
+            **asdict(self.counts),
+            "triggers": len(self.triggers),
+            "frames": len(self.frame_times),
+            "duration_s": self.duration_s,
+            "simulated": self.simulated,
+            "problems": list(self.metadata.problems),
+        }

@@ -1,0 +1,31 @@
+"""Names for things that are imported only when they are used."""
+
+import pkgutil
+from importlib.metadata import entry_points
+from typing import Any
+
+from evrig.recordings.errors import BadInput
+from evrig.recordings.parameters import unknown
+
+
+class Registry:
+    """Built-in `module:name` targets, and those that other packages add under an entry point group."""
+
+    def __init__(self, what: str, group: str, built_in: dict[str, str]) -> None:
+        self._what = what
+        self._group = group
+        self._built_in = built_in
+
+    def names(self) -> list[str]:
+        return list(self._targets())
+
+    def load(self, name: str) -> Any:
+        key = name.strip().lower()
+        target = self._built_in.get(key) or self._targets().get(key)
+        if target is None:
+            raise BadInput(unknown(self._what, name, self.names()))
+        return pkgutil.resolve_name(target)
+
+    def _targets(self) -> dict[str, str]:
+        added = {entry.name.lower(): entry.value for entry in entry_points(group=self._group)}
+        return self._built_in | {name: target for name, target in added.items() if name not in self._built_in}

@@ -1,0 +1,136 @@
+"""The run folder (docs/format.md), as those who read it see it."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from evrig.recordings.block_log import SUFFIX
+from evrig.recordings.errors import BadInput, EvrigError
+from evrig.recordings.metadata import Stored
+from evrig.recordings.readers import open_recording
+from evrig.recordings.recording import Recording
+from evrig.recordings.sealing import seal
+
+FORMAT_VERSION = 1
+Status = Literal["running", "interrupted", "aborted", "failed", "complete"]
+
+
+class RunRecord(Stored):
+    """The content of run.json."""
+
+    format_version: int = FORMAT_VERSION
+    software_version: str
+    simulated: bool
+    status: Status = "running"
+    message: str = ""
+    started: datetime
+    ended: datetime | None = None
+    sample: str = ""
+    notes: str = ""
+    protocol: str
+    protocol_source: str
+    parameters: dict[str, Any]
+    analysis: str | None = None
+    analysis_parameters: dict[str, Any] = {}
+    rig: dict[str, Any]
+    devices: dict[str, Any] = {}
+    calibrations: dict[str, Any] = {}
+    dose_mj_mm2: float = 0
+
+
+def run_lock(folder: Path) -> FileLock:
+    """Held by whoever writes recordings into the run. The system frees it when that process dies."""
+    return FileLock(folder / ".lock", thread_local=False)
+
+
+def read_record(folder: Path) -> RunRecord:
+    path = folder / "run.json"
+    if not path.is_file():
+        raise BadInput(f"{folder} is not a run: it has no run.json")
+    try:
+        values = json.loads(path.read_text(encoding="utf-8"))
+        version = int(values["format_version"])
+        if version <= FORMAT_VERSION:
+            return RunRecord.model_validate(values)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise BadInput(f"{path} is damaged, or was not written by evrig: {error}") from None
+    raise BadInput(f"{path} has format version {version}; update evrig")
+
+
+class Run:
+    """A run as it was when opened. Opening seals what a crash left in a log, unless `recover` is false."""
+
+    def __init__(self, path: Path | str, recover: bool = True) -> None:
+        self.path = Path(path)
+        self.record = read_record(self.path)
+        self.problems: list[str] = []
+        if self.record.status == "running" or (recover and self._logs()):
+            self._inspect(recover)
+
+    def _logs(self) -> list[Path]:
+        return sorted(self.path.glob(f"recordings/*{SUFFIX}"))
+
+    def _inspect(self, recover: bool) -> None:
+        try:
+            with run_lock(self.path).acquire(timeout=0):
+                self.record = read_record(self.path)  # it may have ended just now
+                self._note_interruption()
+                for log in self._logs() if recover else ():
+                    seal(log)
+        except Timeout:
+            pass
+        except (OSError, EvrigError) as error:
+            self._note_interruption()
+            self.problems.append(f"its last recording could not be recovered: {error}")
+
+    def _note_interruption(self) -> None:
+        if self.record.status == "running":
+            self.record = self.record.model_copy(update={"status": "interrupted"})
+
+    @property
+    def status(self) -> Status:
+        return self.record.status
+
+    @property
+    def simulated(self) -> bool:
+        return self.record.simulated
+
+    def recording_paths(self) -> list[Path]:
+        """In the order in which they were recorded."""
+        paths = self.path.glob("recordings/[!.]*.h5")
+        return sorted(paths, key=lambda path: (len(path.name.partition("-")[0]), path.name))
+
+    def recordings(self) -> list[Recording]:
+        return [open_recording(path) for path in self.recording_paths()]
+
+    def results(self) -> list[Path]:
+        """The folders of finished analyses, oldest first."""
+        summaries = self.path.glob("analysis/[!.]*/summary.json")
+        return [path.parent for path in sorted(summaries, key=lambda path: path.stat().st_mtime_ns)]
+
+    def journal(self) -> list[dict[str, Any]]:
+        path = self.path / "journal.jsonl"
+        lines = path.read_text(encoding="utf-8").split("\n") if path.exists() else []
+        return [json.loads(line) for line in lines[:-1]]  # a crash may cut the last line
+
+    def info(self) -> dict[str, Any]:
+        return {
+            **self.record.model_dump(mode="json", include={"protocol", "sample", "started", "message"}),
+            "status": self.status,
+            "simulated": self.simulated,
+            "dose_mj_mm2": self.record.dose_mj_mm2,
+            "recordings": [path.relative_to(self.path).as_posix() for path in self.recording_paths()],
+            "analyses": [path.relative_to(self.path).as_posix() for path in self.results()],
+            "problems": self.problems + [text for entry in self.journal() for text in entry.get("problems", ())],
+        }
+
+
+def open_source(path: Path | str) -> Run | Recording:
+    """A run folder, or a recording in any format that evrig reads."""
+    path = Path(path)
+    if path.name == "run.json":
+        return Run(path.parent)
+    return Run(path) if path.is_dir() else open_recording(path)
