@@ -4,9 +4,11 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evrig.recordings.errors import BadInput
 
@@ -74,3 +76,24 @@ def write_text(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.write_text(text, encoding="utf-8")
     publish(draft, path)
+
+
+@contextmanager
+def whole_file(target: Path, overwrite: bool = False) -> Iterator[Path]:
+    """A draft of the same name to write to. `target` appears when that is complete, or not at all."""
+
+    def require_free() -> None:
+        if target.is_dir() or (target.exists() and not overwrite):
+            raise BadInput(f"{target} exists; choose another name")
+
+    require_free()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        folder = TemporaryDirectory(prefix=".draft-", dir=target.parent, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {target}: {error.strerror}") from None
+    with folder:
+        draft = Path(folder.name, target.name)
+        yield draft
+        require_free()
+        publish(draft, target)
