@@ -1,0 +1,164 @@
+"""Tables of numbers in CSV or text files, as people and spreadsheets save them."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evrig.recordings.errors import BadInput
+
+HEAD_CHARACTERS = 2**16  # the table must start within these; also the longest line
+BLOCK_CHARACTERS = 2**20
+MAX_ROWS = 20_000_000
+COMMENT = ("#", "%", "```")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 is a thousand to some and a fraction to others
+
+
+class TextBlock(NamedTuple):
+    """Whole lines of a file. Only the last line of the file may lack its end."""
+
+    position: int
+    first_line: int
+    text: str
+
+
+class TextTable:
+    """Finds the separator, the decimal mark, the header and the first row of numbers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            head = file.read(HEAD_CHARACTERS)
+        if "\0" in head:
+            raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8")
+        lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None]
+        samples = [line for line in lines if re.search(r"\d", line) and not line.lstrip().startswith(COMMENT)]
+        sample = samples[len(samples) // 2 :][-2:][0].strip() if samples else ""
+        self._separator = next((mark for mark in ";\t," if mark in sample), None)
+        rows = [self._cells(line) for line in lines]
+        self.width = len(self._cells(sample))
+        self.skipped = next((number for number, row in enumerate(rows) if self._is_data(row)), len(rows))
+        self.preamble = [line for line in lines[: self.skipped] if line.strip(",; \t")]
+        # Any line above the numbers that is as wide as they are may be the header, a comment too.
+        headers = (self._cells(line.lstrip("#% ")) for line in reversed(self.preamble))
+        self.headers = [[column_name(cell) for cell in row] for row in headers if len(row) >= self.width]
+        self._decimal_comma = self._has_decimal_comma([cell for row in rows[self.skipped :] for cell in row])
+
+    def _open(self) -> TextIO:
+        try:
+            return self.path.open(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise BadInput(f"cannot read {self.path}: {error.strerror}") from None
+
+    def _cells(self, line: str) -> list[str]:
+        if line.lstrip().startswith(COMMENT):
+            return []
+        if self._separator is None:
+            return [cell.strip('"') for cell in line.split()]
+        quoted = csv.reader([line], delimiter=self._separator, skipinitialspace=True)
+        cells = [cell.strip() for cell in (next(quoted) if '"' in line else line.split(self._separator))]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def _is_data(self, row: list[str]) -> bool:
+        numbers = sum(bool(re.fullmatch(r"(?i)[-+]?([.,]?\d[\d\s.,]*(e[-+]?\d+)?|nan|inf)", c)) for c in row)
+        return numbers > 0 and (numbers == len(row) or (len(row) >= self.width and 2 * numbers >= len(row)))
+
+    def _has_decimal_comma(self, cells: list[str]) -> bool:
+        commas = [cell for cell in cells if re.search(r"\d,\d", cell)]
+        points = [cell for cell in cells if re.search(r"\d\.\d", cell)]
+        doubtful = commas or (points if self._separator == ";" else [])
+        if doubtful and all(map(GROUPED.fullmatch, doubtful)):
+            raise BadInput(
+                f"{self.path}: {doubtful[0]!r} may be a fraction or have a thousands separator; "
+                "save the table with commas between columns, decimal points and no thousands separators"
+            )
+        return bool(commas)
+
+    def places(self, columns: Sequence[str]) -> list[int]:
+        """Where the header has these columns. With no header, the table must hold just them, in order."""
+        if not self.width:
+            raise BadInput(f"{self.path} holds no rows of numbers")
+        for header in self.headers:
+            names = [name if name in columns else name.removesuffix("_px") for name in header]
+            if twice := [column for column in columns if names.count(column) > 1]:
+                raise BadInput(f"{self.path} has two columns named {twice[0]}")
+            if set(columns) <= set(names):
+                self.width = len(header)
+                return [names.index(column) for column in columns]
+        if self.width == len(columns) and (self.width == 1 or not self.headers):
+            return list(range(self.width))
+        found = ", ".join(self.headers[0]) if self.headers else f"{self.width} without names"
+        raise BadInput(f"{self.path} needs the columns {', '.join(columns)}, but has {found:.200}")
+
+    def blocks(self, start: tuple[int, int] | None = None) -> Iterator[TextBlock]:
+        """From the first row of numbers, or from an earlier block's position and first line."""
+        with self._open() as file:
+            position, line = start or (0, self.skipped + 1)
+            file.seek(position)
+            for _ in range(0 if start else self.skipped):
+                file.readline()
+            while True:
+                position = file.tell()
+                text, rest = file.read(BLOCK_CHARACTERS), file.readline(HEAD_CHARACTERS)
+                if len(rest) == HEAD_CHARACTERS:
+                    raise BadInput(f"{self.path} has a line of over {HEAD_CHARACTERS} characters")
+                if not text:
+                    return
+                yield TextBlock(position, line, text + rest)
+                line += text.count("\n") + rest.count("\n")
+
+    def numbers(self, block: TextBlock, places: Sequence[int]) -> NDArray[np.float64]:
+        lines = block.text.split("\n")
+        if not self._decimal_comma and block.text.strip():
+            try:
+                values = np.loadtxt(lines, delimiter=self._separator, comments=None, ndmin=2)
+                if values.shape[1] == self.width and np.isfinite(values).all():
+                    return values[:, places]
+            except ValueError:
+                pass  # the slower way copes with more, and names what it cannot read
+        rows = []
+        for line, cells in enumerate(map(self._cells, lines), block.first_line):
+            if len(cells) > self.width:
+                raise BadInput(f"{self.path}, line {line}: {len(cells)} values in {self.width} columns")
+            if cells:
+                rows.append([self._number(cells, place, line) for place in places])
+        return np.array(rows, float).reshape(-1, len(places))
+
+    def _number(self, cells: list[str], place: int, line: int) -> float:
+        cell = cells[place] if place < len(cells) else ""
+        try:
+            value = float(cell.replace(".", "?").replace(",", ".") if self._decimal_comma else cell)
+        except ValueError:
+            value = math.nan
+        if math.isfinite(value):
+            return value
+        mark = " with a decimal comma and no thousands separator" if self._decimal_comma else ""
+        cause = f"{cell!r:.40} is not a finite number{mark}" if cell else "the value is missing"
+        raise BadInput(f"{self.path}, line {line}, column {place + 1}: {cause}")
+
+
+def column_name(text: str) -> str:
+    """`Time (µs)` becomes `time_us`."""
+    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", text).lower()).strip("_")
+
+
+def read_numbers(path: Path | str, columns: Sequence[str], max_rows: int = MAX_ROWS) -> NDArray[np.float64]:
+    """The named columns (lower case), as finite numbers in at least one row."""
+    table = TextTable(Path(path))
+    places = table.places(columns)
+    parts, rows = [], 0
+    for block in table.blocks():
+        parts.append(table.numbers(block, places))
+        rows += len(parts[-1])
+        if rows > max_rows:
+            raise BadInput(f"{path} has over {max_rows} rows")
+    if not rows:
+        raise BadInput(f"{path} holds no rows of numbers")
+    return np.concatenate(parts)
