@@ -17,6 +17,7 @@ from evrig.recordings.chunks import EVENTS_PER_CHUNK, pack
 from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import EvrigError
 from evrig.recordings.metadata import Metadata
+from evrig.recordings.sealed_writer import index_entry
 from evrig.recordings.sealing import seal
 
 FLUSH_INTERVAL_S = 0.015
@@ -113,8 +114,7 @@ class Recorder:
 
 def _event_block(kind: Kind, parts: list[Events]) -> Block:
     events = Events.join(parts)
-    numbers = len(events), int(np.count_nonzero(events.on)), int(events.t_us.min()), int(events.t_us.max())
-    return Block(kind, [pack(column) for column in events.columns()], numbers)
+    return Block(kind, [pack(column) for column in events.columns()], index_entry(events))
 
 
 def _frame_block(number: int, image: NDArray[np.uint16]) -> Block:

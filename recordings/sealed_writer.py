@@ -1,0 +1,100 @@
+"""The layout of the sealed HDF5 file (docs/format.md), written from chunks that are already compressed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from evrig.recordings.chunks import EVENTS_PER_CHUNK, HDF5_FILTERS
+from evrig.recordings.data import Events, FrameTimes, Triggers
+from evrig.recordings.metadata import Metadata
+from evrig.recordings.readers.sealed import FORMAT, FORMAT_VERSION
+
+
+@contextmanager
+def new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Through a Python file, a full disk is an ordinary exception; HDF5's own driver may crash on it."""
+    with path.open("w+b") as raw, h5py.File(raw, "w") as file:
+        yield file
+
+
+def index_entry(events: Events) -> tuple[int, int, int, int]:
+    """A chunk's events, ON events, first and last time."""
+    return len(events), int(np.count_nonzero(events.on)), int(events.t_us.min()), int(events.t_us.max())
+
+
+class SealedWriter:
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._columns = [
+            file.create_dataset(
+                f"events/{name}",
+                (0,),
+                "u1" if dtype == "?" else dtype,  # h5py stores bool as an enum, which MATLAB reads as text
+                maxshape=(None,),
+                chunks=(EVENTS_PER_CHUNK,),
+                **HDF5_FILTERS,
+            )
+            for name, dtype in Events.DTYPES.items()
+        ]
+        self.index: list[Sequence[int]] = []
+        self._frames = 0
+
+    def add_chunk(self, packed_columns: Sequence[Any], entry: Sequence[int]) -> None:
+        start = len(self.index) * EVENTS_PER_CHUNK
+        for column, packed in zip(self._columns, packed_columns, strict=True):
+            column.id.set_extent((start + EVENTS_PER_CHUNK,))
+            column.id.write_direct_chunk((start,), packed)
+        self.index.append(entry)
+
+    def add_last_events(self, events: Events) -> None:
+        """Those that do not fill a chunk."""
+        if not len(events):
+            return
+        start = len(self.index) * EVENTS_PER_CHUNK
+        for column, values in zip(self._columns, events.columns(), strict=True):
+            column.resize((start + len(events),))
+            column[start:] = values.view(column.dtype)
+        self.index.append(index_entry(events))
+
+    def add_frame(self, packed: Any, shape: tuple[int, ...], dtype: DTypeLike = "<u2") -> None:
+        if not self._frames:
+            self._images = self._file.create_dataset(
+                "frames/images",
+                (0, *shape),
+                dtype,
+                maxshape=(None, *shape),
+                chunks=(1, *shape),
+                **HDF5_FILTERS,
+            )
+        self._images.id.set_extent((self._frames + 1, *shape))
+        self._images.id.write_direct_chunk((self._frames, 0, 0), packed)
+        self._frames += 1
+
+    def finish(
+        self,
+        size: tuple[int, int],
+        metadata: Metadata,
+        triggers: Triggers,
+        numbers: ArrayLike,
+        times: FrameTimes,
+    ) -> None:
+        file, index = self._file, np.array(self.index, np.int64).reshape(-1, 4)
+        file["events/chunk_first_us"], file["events/chunk_last_us"] = index[:, 2], index[:, 3]
+        file["events"].attrs["on_events"] = index[:, 1].sum()
+        file["triggers/t_us"], file["triggers/channel"] = triggers.t_us, triggers.channel
+        file["triggers/rising"] = triggers.rising.view(np.uint8)
+        file["frames/number"], file["frames/t_us"] = np.asarray(numbers, np.int64), times.t_us
+        file["frames/exposure_us"] = times.exposure_us
+        file.attrs.update(
+            format=FORMAT,
+            format_version=FORMAT_VERSION,
+            width=size[0],
+            height=size[1],
+            simulated=int(metadata.simulated),
+        )
+        file["metadata"] = metadata.model_dump_json()
