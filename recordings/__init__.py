@@ -2,6 +2,7 @@
 
 from evrig.recordings.data import Events, Frame, Triggers
 from evrig.recordings.errors import BadInput, EvrigError
+from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
 from evrig.recordings.run import Run, open_source
@@ -11,6 +12,7 @@ __all__ = [
     "Events",
     "EvrigError",
     "Frame",
+    "ReadOptions",
     "Recording",
     "Run",
     "Triggers",

@@ -89,3 +89,11 @@ class Frame:
     t_us: int
     exposure_us: int
     image: NDArray[Any]
+
+
+def grey(image: NDArray[Any]) -> NDArray[Any]:
+    """A colour image, [y, x, colour], becomes the mean of its red, green and blue."""
+    if image.ndim == 2 or image.shape[2] < 3:
+        return image if image.ndim == 2 else image[..., 0]
+    mean = image[..., :3].mean(axis=2)
+    return (mean if image.dtype.kind == "f" else np.rint(mean)).astype(image.dtype)

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evrig.recordings.data import Events, Frame, FrameTimes, Triggers
 from evrig.recordings.errors import BadInput
-from evrig.recordings.metadata import Metadata
+from evrig.recordings.metadata import Metadata, Region
+from evrig.recordings.read_options import MAX_SENSOR_SIDE
 
-MAX_SENSOR_SIDE = 8192
+if TYPE_CHECKING:
+    import pandas as pd
+
 EARLIEST_US, LATEST_US = -(2**62), 2**62
 
 
@@ -40,9 +43,11 @@ class EventCounts:
 class Recording(ABC):
     """Events, triggers and frames on one clock. Reading streams, and no file stays open between reads."""
 
+    MAX_SIDE = MAX_SENSOR_SIDE
+
     def __init__(self, path: Path, width: int, height: int, metadata: Metadata | None = None) -> None:
-        if not (0 < width <= MAX_SENSOR_SIDE and 0 < height <= MAX_SENSOR_SIDE):
-            raise BadInput(f"{path} declares {width} x {height} pixels; 1 to {MAX_SENSOR_SIDE} a side are read")
+        if not (0 < width <= self.MAX_SIDE and 0 < height <= self.MAX_SIDE):
+            raise BadInput(f"{path} declares {width} x {height} pixels; 1 to {self.MAX_SIDE} a side are read")
         self.path = path
         self.width = width
         self.height = height
@@ -73,7 +78,8 @@ class Recording(ABC):
     def events(self, start_us: int = EARLIEST_US, stop_us: int = LATEST_US) -> Iterator[Events]:
         """Chunks of the events from `start_us` up to, but not at, `stop_us`. None is empty."""
         for chunk in self._event_chunks(start_us, stop_us):
-            chunk = chunk.between(start_us, stop_us)
+            if (start_us, stop_us) != (EARLIEST_US, LATEST_US):
+                chunk = chunk.between(start_us, stop_us)
             if not len(chunk):
                 continue
             if chunk.x.max() >= self.width or chunk.y.max() >= self.height:
@@ -86,6 +92,48 @@ class Recording(ABC):
         first, stop = (int(index) for index in np.searchsorted(times.t_us, [start_us, stop_us]))
         for index, image in enumerate(self._frame_images(first, stop), first):
             yield Frame(int(times.t_us[index]), int(times.exposure_us[index]), image)
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.frame_times)
+
+    def images(self) -> Iterator[NDArray[Any]]:
+        """Every frame's image, also where the file does not say when it was taken."""
+        return self._frame_images(0, self.frame_count)
+
+    def cut(
+        self, start_s: float = 0, stop_s: float | None = None, region: tuple[int, int, int, int] | None = None
+    ) -> "Recording":
+        """A view of some seconds, counted from the start, and of a rectangle (x, y, width, height)."""
+        from evrig.recordings.cut import Cut
+
+        if not start_s and stop_s is None and region is None:
+            return self
+        return Cut(self, start_s, stop_s, Region(*region) if region else None)
+
+    def read_events(self) -> Events:
+        """All events in memory, 13 bytes each. Cut a long recording first."""
+        return Events.join(list(self.events()))
+
+    def read_frames(self) -> NDArray[Any]:
+        """All frames in memory, as [frame, y, x]."""
+        return np.array(list(self.images())) if self.frame_count else np.empty((0, *self.shape), np.uint16)
+
+    def table(self, what: Literal["events", "triggers", "frames"] = "events") -> "pd.DataFrame":
+        """A row for each, with `time_s` from the start beside the camera's `t_us`."""
+        import pandas as pd
+
+        if what not in ("events", "triggers", "frames"):
+            raise BadInput(f"a recording has tables of events, triggers and frames, not of {what!r}")
+        rows = (
+            self.read_events()
+            if what == "events"
+            else self.frame_times
+            if what == "frames"
+            else self.triggers
+        )
+        columns = dict(zip(rows.DTYPES, rows.columns(), strict=True))
+        return pd.DataFrame({"time_s": (rows.t_us - self.span_us[0]) / 1e6, **columns}, copy=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -119,7 +167,7 @@ class Recording(ABC):
             "height": self.height,
             **asdict(self.counts),
             "triggers": len(self.triggers),
-            "frames": len(self.frame_times),
+            "frames": self.frame_count,
             "duration_s": self.duration_s,
             "simulated": self.simulated,
             "problems": list(self.metadata.problems),

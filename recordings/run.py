@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from evrig.recordings.block_log import SUFFIX
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.metadata import Stored
-from evrig.recordings.readers import open_recording
+from evrig.recordings.readers import Options, open_recording, stack_in
 from evrig.recordings.recording import Recording
 from evrig.recordings.sealing import seal
 
@@ -124,13 +124,14 @@ class Run:
             "dose_mj_mm2": self.record.dose_mj_mm2,
             "recordings": [path.relative_to(self.path).as_posix() for path in self.recording_paths()],
             "analyses": [path.relative_to(self.path).as_posix() for path in self.results()],
-            "problems": self.problems + [text for entry in self.journal() for text in entry.get("problems", ())],
+            "problems": self.problems
+            + [text for entry in self.journal() for text in entry.get("problems", ())],
         }
 
 
-def open_source(path: Path | str) -> Run | Recording:
+def open_source(path: Path | str, options: Options = None) -> Run | Recording:
     """A run folder, or a recording in any format that evrig reads."""
     path = Path(path)
     if path.name == "run.json":
         return Run(path.parent)
-    return Run(path) if path.is_dir() else open_recording(path)
+    return Run(path) if path.is_dir() and not stack_in(path) else open_recording(path, options)

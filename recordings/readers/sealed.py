@@ -77,5 +77,5 @@ class SealedRecording(Recording):
     def _read_chunk(self, dataset: h5py.Dataset, offset: tuple[int, ...], size: int) -> NDArray[Any]:
         try:
             return unpack(dataset.id.read_direct_chunk(offset)[1], dataset.dtype, size)
-        except (isal_zlib.error, ValueError, OSError, RuntimeError) as error:
+        except (isal_zlib.error, ValueError, OSError, RuntimeError) as error:  # type: ignore[misc]
             raise BadInput(f"{self.path} is damaged in {dataset.name} at {offset[0]}: {error}") from None

@@ -1,0 +1,211 @@
+"""Other programs' HDF5: Metavision's, and the layouts of DSEC, MVSEC, M3ED, v2e and their like."""
+
+import io
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from evrig.recordings.data import Events, Triggers
+from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.read_options import US_PER_UNIT, ReadOptions
+from evrig.recordings.readers.columns import UNIT_WORDS
+from evrig.recordings.readers.sealed import FORMAT, SealedRecording
+from evrig.recordings.readers.tables import BLOCK_ROWS, ArrayRecording, Table, rows_missing, table_of
+from evrig.recordings.recording import Recording
+from evrig.recordings.text_tables import column_name
+
+ECF_FILTER = "36559"
+MAX_CHUNK_BYTES = 2**28
+MAX_TRIGGERS = 20_000_000
+DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
+
+
+def open_hdf5(path: Path, options: ReadOptions) -> Recording:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            ours = str(file.attrs.get("format")) == FORMAT
+    except DAMAGE as error:
+        declared = re.search(r"truncated file.*stored_eof = (\d+)", str(error))
+        if declared is None:
+            raise BadInput(f"{path} cannot be read as HDF5: {error}") from None
+        return Hdf5Recording(path, options, int(declared[1]))
+    return SealedRecording(path) if ours else Hdf5Recording(path, options)
+
+
+class _Padded(io.FileIO):
+    """HDF5 refuses a file that is shorter than it says. This one reads zeros past its cut."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        super().__init__(path)
+        self._size = size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(self._size + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        view = np.frombuffer(buffer, np.uint8)
+        view[super().readinto(buffer) :] = 0
+        return len(view)
+
+
+class Hdf5Recording(ArrayRecording):
+    def __init__(self, path: Path, options: ReadOptions, declared_bytes: int = 0) -> None:
+        self.path, self._declared_bytes = path, declared_bytes
+        self._cut = (
+            f"cut short: it has {path.stat().st_size} of {declared_bytes} bytes" if declared_bytes else ""
+        )
+        with self._open() as file:
+            self._names, table = self._find(file, options.dataset)
+            datasets = [file[name] for name in self._names]
+            self._rows = min(self._stored_rows(dataset, table.rows) for dataset in datasets)
+            problems = rows_missing(path, self._rows, table.rows) + [self._cut] * bool(self._cut)
+            self._ecf = ECF_FILTER in datasets[0]._filters
+            if datasets[0].chunks:
+                chunk_rows = datasets[0].chunks[datasets[0].shape.index(table.rows)]
+                self._block_rows = chunk_rows * max(BLOCK_ROWS // chunk_rows, 1)  # no chunk is inflated twice
+            places = [datasets[0], datasets[0].parent, datasets[0].parent.parent, file]
+            offset = next((place["t_offset"] for place in places[1:] if "t_offset" in place), None)
+            self._offset_us = int(np.ravel(offset[()])[0]) if offset is not None and offset.size == 1 else 0
+            unit = _stated_unit(datasets[0]) or ("us" if offset is not None or "CD" in file else None)
+            size = next(filter(None, (_stated_size(place.attrs) for place in places)), None)
+        super().__init__(path, options, size, problems, unit)
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        import hdf5plugin  # noqa: F401  registers Blosc, Zstandard and LZ4
+
+        try:
+            with ExitStack() as files:
+                if self._declared_bytes:
+                    padded = files.enter_context(_Padded(self.path, self._declared_bytes))
+                    yield files.enter_context(h5py.File(padded, "r"))
+                else:
+                    yield files.enter_context(h5py.File(self.path, "r", locking=False))
+        except BadInput:
+            raise
+        except DAMAGE as error:
+            cause = f"{self._cut}, and lacks what finds its events" if self._cut else f"damaged: {error}"
+            raise BadInput(f"{self.path} is {cause}") from None
+
+    def _find(self, file: h5py.File, wanted: str | None) -> tuple[list[str], Table]:
+        groups: dict[str, dict[str, h5py.Dataset]] = defaultdict(dict)
+
+        def collect(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and item.shape:
+                groups[name.rpartition("/")[0]][name.rpartition("/")[2]] = item
+
+        with suppress(*DAMAGE if self._cut else ()):
+            file.visititems(collect)
+        found = {}
+        for group, datasets in groups.items():
+            if len(datasets) > 1 and (table := table_of(datasets)):
+                found[group] = [datasets[name].name for name in table.names], table
+            for name, dataset in datasets.items():
+                place = dataset.name[1:]
+                likely = "event" in name.lower() or place == wanted or sum(map(len, groups.values())) == 1
+                if likely and (table := table_of({name: dataset})):
+                    found[place] = [dataset.name], table
+        chosen = [place for place in found if f"/{(wanted or place).strip('/')}/" in f"/{place}/"]
+        if not found:
+            raise BadInput(f"{self.path} is {self._cut or 'an HDF5 file'}, and holds no table of events")
+        if len(chosen) != 1:
+            raise NeedsOption(f"{self.path}: give the read option dataset, one of {', '.join(found):.500}")
+        return found[chosen[0]]
+
+    def _stored_rows(self, dataset: h5py.Dataset, rows: int) -> int:
+        """HDF5 makes up zeros for what was declared and never written, so only stored rows count."""
+        if dataset.external or dataset.is_virtual:
+            raise BadInput(f"{self.path} keeps {dataset.name} in other files, which evrig does not follow")
+        file_bytes, axis = self.path.stat().st_size, dataset.shape.index(rows)
+        if not dataset.chunks:
+            missing = max((dataset.id.get_offset() or 0) + dataset.nbytes - file_bytes, 0)
+            row_bytes = dataset.dtype.itemsize * math.prod(dataset.shape[axis + 1 :])
+            return max(rows + missing // -row_bytes, 0) if dataset.id.get_storage_size() else 0
+        if math.prod(dataset.chunks) * dataset.dtype.itemsize > MAX_CHUNK_BYTES:
+            raise BadInput(
+                f"{self.path} declares chunks of over {MAX_CHUNK_BYTES >> 20} MiB in {dataset.name}"
+            )
+        counts = [-(-side // chunk) for side, chunk in zip(dataset.shape, dataset.chunks, strict=True)]
+        if not self._cut and dataset.id.get_num_chunks() == math.prod(counts):
+            return rows
+        stored: dict[int, int] = defaultdict(int)
+
+        def count(chunk: Any) -> None:
+            stored[chunk.chunk_offset[axis]] += chunk.byte_offset + chunk.size <= file_bytes
+
+        with suppress(*DAMAGE):
+            dataset.id.chunk_iter(count)
+        whole = 0
+        while stored[whole] == math.prod(counts) // counts[axis]:
+            whole += dataset.chunks[axis]
+        return min(whole, rows)
+
+    @contextmanager
+    def _table(self) -> Iterator[Table]:
+        with self._open() as file:
+            datasets = {name.rpartition("/")[2]: file[name] for name in self._names}
+            if self._ecf:
+                yield Table(
+                    list(Events.DTYPES), self._rows, lambda a, b: _read_ecf(file[self._names[0]], a, b)
+                )
+            elif table := table_of(datasets):
+                yield table._replace(rows=self._rows)
+
+    @cached_property
+    def triggers(self) -> Triggers:
+        with suppress(*(BadInput,) if self._cut else ()), self._open() as file:
+            dataset = file.get("EXT_TRIGGER/events")
+            if dataset is not None and (rows := self._stored_rows(dataset, len(dataset))):
+                if rows > MAX_TRIGGERS:
+                    raise BadInput(f"{self.path} declares {rows} triggers; up to {MAX_TRIGGERS} are read")
+                edges = dataset[:rows]
+                return Triggers(edges["t"], edges["id"], edges["p"] > 0).in_time_order()
+        return Triggers.empty()
+
+
+def _read_ecf(dataset: h5py.Dataset, start: int, stop: int) -> list[Any]:
+    from evrig.recordings.readers.ecf import decode
+
+    size, parts = dataset.chunks[0], []
+    for first in range(start, stop, size):
+        skipped_filters, chunk = dataset.id.read_direct_chunk((first,))
+        if skipped_filters:
+            raw = np.frombuffer(chunk, dataset.dtype)
+            events = Events(raw["t"], raw["x"], raw["y"], raw["p"])
+        else:
+            events = decode(chunk)
+        if len(events) < min(size, stop - first):
+            raise ValueError(f"the ECF chunk at event {first} holds {len(events)} of {size} events")
+        parts.append(events[: min(size, stop - first)])
+    return Events.join(parts).columns()
+
+
+def _text(value: Any) -> str:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+
+
+def _stated_unit(times: h5py.Dataset) -> str | None:
+    for key in ("unit", "units", "time_unit"):
+        word = column_name(_text(times.attrs.get(key, times.file.attrs.get(key, ""))))
+        if UNIT_WORDS.get(word, word) in US_PER_UNIT:
+            return UNIT_WORDS.get(word, word)
+    return None
+
+
+def _stated_size(attrs: Any) -> tuple[int, int] | None:
+    if geometry := re.fullmatch(r"(\d+)x(\d+)", _text(attrs.get("geometry", ""))):
+        return int(geometry[1]), int(geometry[2])
+    if "width" in attrs and "height" in attrs:
+        return int(np.ravel(attrs["width"])[0]), int(np.ravel(attrs["height"])[0])
+    if np.size(attrs.get("sensor_resolution")) == 2:
+        height, width = attrs["sensor_resolution"]
+        return int(width), int(height)
+    return None

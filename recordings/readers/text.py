@@ -1,0 +1,93 @@
+"""Events as CSV or text, one to a line."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evrig.recordings.data import Events
+from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.read_options import ReadOptions
+from evrig.recordings.readers import columns
+from evrig.recordings.readers.tables import TableRecording
+from evrig.recordings.text_tables import TextBlock, TextTable
+
+Cursor = tuple[int, int, int]  # the block's position, its first line and its first event
+
+
+class TextRecording(TableRecording):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        table = self._text = TextTable(path)
+        size = self._stated_size()
+        names = self._names(options)
+        first = next(table.blocks(), None)
+        if not names and (first is None or table.width < 4):
+            raise BadInput(f"{path} is not a table of events: it has no rows of time, x, y and polarity")
+        self._cut_line = self._is_cut()
+        if options.columns:
+            places = columns.stated_places(options.columns, table.width, path)
+        else:
+            places = named[0] if (named := columns.named_places(names)) else list(range(table.width))
+        head = [np.empty(0)] * table.width  # other columns may hold any text
+        for place, column in zip(places, self._numbers(first, places).T if first else (), strict=False):
+            head[place] = column
+        problems = self._settle(path, options, names, head, None)
+        if self._cut_line:
+            problems.append("cut short: its last line is incomplete and is left out, and more may be lost")
+        super().__init__(path, options.size or size, problems)
+
+    def _stated_size(self) -> tuple[int, int] | None:
+        """A first line of width and height, or Metavision's geometry comment."""
+        table = self._text
+        first = next(table.blocks(), None)
+        if first and table.width >= 4 and (size := re.match(r"(\d{1,9})[ ,;\t]+(\d{1,9})\s*\n", first.text)):
+            table.skipped += 1
+        else:
+            size = re.search(r"(?i)geometry\W*(\d{1,9})\D(\d{1,9})", "\n".join(table.preamble))
+        return (int(size[1]), int(size[2])) if size else None
+
+    def _names(self, options: ReadOptions) -> list[str]:
+        table = self._text
+        header = next((header for header in table.headers if columns.named_places(header)), [])
+        if (
+            table.headers
+            and not header
+            and not options.columns
+            and not table.preamble[-1].startswith(("#", "%"))
+        ):
+            raise NeedsOption(
+                f"{self.path} has the columns {', '.join(table.headers[0]):.200}; events need t, x, y and p. "
+                "If they go by other names, give the read option columns, such as columns=t,x,y,p"
+            )
+        table.width = len(header) or table.width
+        return header
+
+    def _is_cut(self) -> bool:
+        """A last line without its end is whole, unless it lacks a value or its last value lost digits."""
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - 1000, 0))
+            lines = re.split(r"\r\n|\r|\n", file.read().decode("utf-8", "replace"))
+        before, last = ([*re.findall(r"[\d.]+", line)] for line in ["", *lines][-2:])
+        if not last or len(before) < 4:
+            return False
+        return len(last) < len(before) or (len(last[-1]) < len(before[-1]) and _less(last[-1], before[-1]))
+
+    def _numbers(self, block: TextBlock, places: list[int]) -> NDArray[np.float64]:
+        if self._cut_line and not block.text.endswith("\n"):
+            block = block._replace(text=block.text.rpartition("\n")[0])
+        return self._text.numbers(block, places)
+
+    def _blocks(self, cursor: Cursor | None) -> Iterator[tuple[Cursor, Events]]:
+        row = cursor[2] if cursor else 0
+        for block in self._text.blocks(cursor[:2] if cursor else None):
+            events = columns.to_events(list(self._numbers(block, self._places).T), self._unit, self.path, row)
+            yield (block.position, block.first_line, row), events
+            row += len(events)
+
+
+def _less(cut: str, whole: str) -> bool:
+    """Whether a number lost digits; a polarity never does."""
+    return max(cut.count("."), whole.count(".")) <= 1 and 1 < float(f"0{whole}") > float(f"0{cut}")

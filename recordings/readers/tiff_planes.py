@@ -1,0 +1,153 @@
+"""Where the planes of a TIFF stack lie, across files, and which of them are whole."""
+
+import math
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from evrig.recordings.errors import BadInput, NeedsOption
+
+MAX_PLANES = 10_000_000
+MAX_PLANE_BYTES = 2**29
+
+
+class Plane(NamedTuple):
+    path: Path
+    page: int
+    offset: int  # of its data
+
+
+class Stack:
+    """`planes` is indexed [frame][channel], and ends before the first frame that is not whole."""
+
+    def __init__(self, path: Path, file: tifffile.TiffFile, position: str | None) -> None:
+        for pixels in re.findall(r"<(?:\w+:)?Pixels [^>]*", file.ome_metadata or ""):
+            _require_few(math.prod(map(int, re.findall(r'\bSize[TZC]="(\d+)"', pixels))), path)
+        first = file.pages.first
+        stated = file.imagej_metadata or {}
+        _require_few(max(stated.get("images", 1), stated.get("frames", 1) * stated.get("slices", 1)), path)
+        if not 0 < first.nbytes <= MAX_PLANE_BYTES:
+            raise BadInput(
+                f"{path} declares images of {first.shape}; up to {MAX_PLANE_BYTES >> 20} MiB each are read"
+            )
+        self.position, key, sizes, planes = self._series(path, file, position)
+        self.page_shape, self.page_axes, self._raw = key.shape, key.axes, key.is_final
+        self._dtype = np.dtype(key.dtype).newbyteorder(file.byteorder)
+        self.height, self.width = key.imagelength, key.imagewidth
+        if self._dtype.kind not in "biuf" or key.nbytes > MAX_PLANE_BYTES:
+            raise BadInput(f"{path} holds images of {key.shape} {key.dtype}, which evrig does not read")
+        if len([size for axis, size in sizes if axis != "C" and size > 1]) > 1:
+            found = " x ".join(f"{size} {axis}" for axis, size in sizes if size > 1)
+            raise BadInput(f"{path} is a hyperstack of {found}; save one slice or position of it over time")
+        self.channels = math.prod(size for axis, size in sizes if axis == "C")
+        self.declared = math.prod(size for _, size in sizes) // self.channels
+        by_channel = next((axis for axis, size in sizes if size > 1), "") == "C"
+        self.planes: list[list[Plane]] = []
+        for frame in range(min(self.declared, len(planes))):
+            row = (
+                planes[frame :: self.declared]
+                if by_channel
+                else planes[frame * self.channels : (frame + 1) * self.channels]
+            )
+            if len(row) < self.channels or None in row:
+                break
+            self.planes.append(row)
+        if not self.planes:
+            raise BadInput(f"{path} is cut short or damaged: it holds no whole frame")
+        missing = self.declared - len(self.planes)
+        self.problems = [f"cut short: {missing} of its {self.declared} frames are missing"] if missing else []
+        if not missing and _has_broken_chain(file):
+            self.problems.append(
+                f"cut short after {len(self.planes)} frames; it does not say how many followed"
+            )
+
+    def _series(
+        self, path: Path, file: Any, position: str | None
+    ) -> tuple[int, Any, list[tuple[str, int]], list[Any]]:
+        first, stated = file.pages.first, file.imagej_metadata or {}
+        images, channels = stated.get("images", 1), stated.get("channels", 1)
+        if first.is_final and images > 1 and not file.is_micromanager and not file.pages.is_multipage:
+            # ImageJ puts all data after the first directory, and others only at the end, or never past 4 GB.
+            depth = stated.get("slices", 1) if stated.get("frames", 1) > 1 else 1
+            sizes = [("T", images // channels // depth), ("Z", depth), ("C", channels)]
+            return 0, first, sizes, _contiguous(path, first, images)
+        if file.is_shaped and not first.is_final and _has_broken_chain(file):
+            return 0, first, [("T", len(file.pages))], [_plane(page) for page in file.pages]
+        every = file.series
+        if len(every) > 1 and all(s.kind == "shaped" and s.shape == first.shape for s in every):
+            return (
+                0,
+                first,
+                [("T", len(every))],
+                [_plane(series[0]) for series in every],
+            )  # saved page by page
+        choices = [str(number) for number in range(1, len(every) + 1)]
+        if len(every) > 1 and position not in choices:
+            raise NeedsOption(
+                f"{path} holds {len(every)} stacks; give the read option dataset, from 1 to {len(every)}"
+            )
+        index = choices.index(position) if position in choices else 0
+        series, key = every[index], every[index].keyframe
+        sizes = list(zip(series.axes, series.shape, strict=True))
+        sizes = [(axis, size) for axis, size in sizes if axis not in "YXS"]
+        count = math.prod(size for _, size in sizes)
+        _require_few(count, path)
+        if (
+            not series.is_multifile
+            and key.is_final
+            and (series.is_truncated or series.dataoffset is not None)
+        ):
+            return index, key, sizes, _contiguous(path, series[0], count)
+        return index, key, sizes, [_plane(page) for page in series]
+
+    def read(self, planes: Iterable[Plane]) -> Iterator[NDArray[Any]]:
+        with ExitStack() as files:
+            opened: Any = cache(
+                lambda path: files.enter_context(path.open("rb") if self._raw else tifffile.TiffFile(path))
+            )
+            for plane in planes:
+                if self._raw:
+                    image = np.empty(self.page_shape, self._dtype)
+                    opened(plane.path).seek(plane.offset)
+                    if opened(plane.path).readinto(image) != image.nbytes:
+                        raise EOFError("it has become shorter")
+                    yield image.astype(self._dtype.newbyteorder("="), copy=False)
+                else:
+                    pages = opened(plane.path).pages
+                    pages.useframes = True  # spares parsing every tag of every page
+                    yield pages[plane.page].asarray()
+
+
+def _require_few(planes: int, path: Path) -> None:
+    if planes > MAX_PLANES:
+        raise BadInput(f"{path} declares {planes} images; up to {MAX_PLANES} are read")
+
+
+def _contiguous(path: Path, first: Any, count: int) -> list[Plane]:
+    start, size = first.dataoffsets[0], first.keyframe.nbytes
+    return [
+        Plane(path, 0, start + n * size) for n in range(min(count, (path.stat().st_size - start) // size))
+    ]
+
+
+def _plane(page: Any) -> Plane | None:
+    if page is None or not page.dataoffsets or not all(page.databytecounts):
+        return None
+    handle = page.parent.filehandle
+    whole = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) <= handle.size
+    return Plane(Path(handle.path), page.index, page.dataoffsets[0]) if whole else None
+
+
+def _has_broken_chain(file: Any) -> bool:
+    """Whether the last directory that can be read points to another."""
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    pointer = file.filehandle.read(file.tiff.offsetsize)
+    return len(pointer) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, pointer)[0] != 0
