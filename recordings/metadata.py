@@ -25,6 +25,13 @@ class Region(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
+    def within(self, other: "Region") -> "Region":
+        """The part that lies in the other. It may be empty."""
+        x, y = max(self.x, other.x), max(self.y, other.y)
+        right = min(self.x + self.width, other.x + other.width)
+        bottom = min(self.y + self.height, other.y + other.height)
+        return Region(x, y, max(right - x, 0), max(bottom - y, 0))
+
 
 class SyncTrain(Stored):
     """The pulses that trigger frames and reach the event camera, in Timeline time."""

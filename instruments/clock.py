@@ -1,0 +1,32 @@
+"""The time that waits and deadlines run on. It never times a stimulus."""
+
+import time
+
+
+class Clock:
+    poll_s = 0.001
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class VirtualClock(Clock):
+    """Moves only in `sleep`: at once, or when `paced`, no faster than real time."""
+
+    def __init__(self, paced: bool = False) -> None:
+        self.poll_s = 0.015 if paced else 0.05
+        self._paced = paced
+        self._now_s = 0.0
+        self._woke_at = time.monotonic()
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def sleep(self, seconds: float) -> None:
+        if self._paced:
+            time.sleep(max(self._woke_at + seconds - time.monotonic(), 0))
+            self._woke_at = time.monotonic()
+        self._now_s += seconds

@@ -1,0 +1,158 @@
+"""A rig's devices, open, and the safe state."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from evrig.instruments import interfaces
+from evrig.instruments.clock import Clock, VirtualClock
+from evrig.instruments.guard import Guarded
+from evrig.instruments.interfaces import DeviceError
+from evrig.instruments.rig_file import RigFile
+from evrig.instruments.settings import Site, nobody
+from evrig.recordings.errors import EvrigError
+from evrig.recordings.files import data_folder, now
+
+SAFE_STATE = {"light": "darken", "timing": "stop", "projector": "darken"}
+log = logging.getLogger("evrig")
+
+
+class RigLock:
+    """One program at a time drives real hardware. The system frees the lock when its holder dies."""
+
+    def __init__(self, rig: RigFile) -> None:
+        data_folder().mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(data_folder() / "hardware.lock", thread_local=False)
+        holder = data_folder() / "hardware.holder"
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            who = holder.read_text(encoding="utf-8") if holder.exists() else "another program"
+            raise DeviceError(f"the rig is in use by {who}") from None
+        holder.write_text(f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", encoding="utf-8")
+
+    def release(self) -> None:
+        self._lock.release()
+
+
+class Devices:
+    """Opens every device of the rig, or those in `roles`. One that fails to open is an error."""
+
+    def __init__(
+        self,
+        rig: RigFile,
+        clock: Clock | None = None,
+        ask: Callable[[str], str] = nobody,
+        roles: tuple[str, ...] | None = None,
+    ) -> None:
+        self.rig = rig
+        self.clock = clock or (VirtualClock() if rig.simulated else Clock())
+        self.site = Site(rig, self.clock, ask)
+        self._roles = [role for role in rig.devices if roles is None or role in roles]
+        self._open: dict[str, Guarded] = {}
+        self._lock = None if rig.simulated else RigLock(rig)
+        try:
+            self._open_all()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open_all(self) -> None:
+        failures = []
+        for role in self._roles:
+            if failures and role not in SAFE_STATE:  # opening darkens, so those are all tried
+                break
+            try:
+                self._open[role] = Guarded(role, self.rig.need(role), self.site)
+            except DeviceError as error:
+                failures.append(str(error))
+        if failures:
+            raise DeviceError("; ".join(failures))
+        self.darken()
+
+    def __getitem__(self, role: str) -> Any:
+        self.rig.need(role)
+        if role not in self._open:
+            raise DeviceError(f"the {role.replace('_', ' ')} is not open")
+        return self._open[role]
+
+    @property
+    def light(self) -> interfaces.Light:
+        return self["light"]
+
+    @property
+    def timing(self) -> interfaces.Timing:
+        return self["timing"]
+
+    @property
+    def projector(self) -> interfaces.Projector:
+        return self["projector"]
+
+    @property
+    def event_camera(self) -> interfaces.EventCamera:
+        return self["event_camera"]
+
+    @property
+    def frame_camera(self) -> interfaces.FrameCamera:
+        return self["frame_camera"]
+
+    @property
+    def filter_wheel(self) -> interfaces.FilterWheel:
+        return self["filter_wheel"]
+
+    @property
+    def light_path(self) -> interfaces.LightPath:
+        return self["light_path"]
+
+    @property
+    def stage(self) -> interfaces.Stage:
+        return self["stage"]
+
+    @property
+    def power_meter(self) -> interfaces.PowerMeter:
+        return self["power_meter"]
+
+    def describe(self) -> dict[str, Any]:
+        return {role: device.describe() for role, device in self._open.items()}
+
+    def darken(self) -> None:
+        """LED off, outputs at zero, projector dark. They are told together, so one that stalls delays no other."""
+        opened = dict(self._open)
+        waits = [opened[role].begin(method) for role, method in SAFE_STATE.items() if role in opened]
+        failures = []
+        for finish in waits:
+            try:
+                finish()
+            except EvrigError as error:
+                failures.append(str(error))
+        if failures:
+            raise DeviceError(f"THE LIGHT MAY STILL BE ON; check it at the LED driver: {'; '.join(failures)}")
+
+    def reopen(self) -> None:
+        """After a fault. Every setting is made again by the step that needs it."""
+        self._close_all()
+        self._open_all()
+
+    def _close_all(self) -> None:
+        try:
+            self.darken()
+        except DeviceError as error:
+            log.critical("%s", error)
+        while self._open:
+            with contextlib.suppress(EvrigError):
+                self._open.popitem()[1].close()
+
+    def close(self) -> None:
+        self._close_all()
+        if self._lock:
+            self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

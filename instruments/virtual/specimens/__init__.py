@@ -1,0 +1,58 @@
+"""What lies on the virtual stage. A specimen knows its truth, which tests may read and analyses may not."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evrig.recordings.parameters import Parameters, parse
+from evrig.recordings.registry import Registry
+
+Grid = NDArray[np.float32]
+SPECIMENS = Registry(
+    "specimen",
+    "evrig.specimens",
+    {
+        "pollen": f"{__name__}.pollen:PollenSettings",
+    },
+)
+
+
+class Specimen(ABC):
+    """Brightness on a grid whose centre lies on the optical axis when the stage is at zero. Outside it is dark."""
+
+    shape: tuple[int, int]
+    um_per_px: float
+    keyframe_s = np.inf  # how often it is drawn; brightness is interpolated in between
+    step_s = 200e-6  # of the event pixels that look at it
+    bleaching_dose_mj_mm2 = np.inf  # dims it by a factor of e
+    dose_mj_mm2 = 0.0
+
+    @abstractmethod
+    def emission(self, time_s: float, lit: Grid) -> Grid:
+        """Light given off for each unit of excitation. `lit` is the share of the LED's light that each point gets.
+
+        With the shipped optics, 1 makes 0.1 uW/mm2 on the event sensor for each mW/mm2 of excitation.
+        `time_s` is the bench's and never falls. The result must not be changed later.
+        """
+
+    def absorb(self, start_s: float, stop_s: float, dose_mj_mm2: float, lit: Grid) -> None:
+        """Called for each stretch of time in turn, before `emission(stop_s)`."""
+        self.dose_mj_mm2 += dose_mj_mm2
+
+    @property
+    def unbleached(self) -> float:
+        return float(np.exp(-self.dose_mj_mm2 / self.bleaching_dose_mj_mm2))
+
+
+class SpecimenSettings(Parameters):
+    kind: str = ""
+
+    @abstractmethod
+    def build(self, random: np.random.Generator) -> Specimen: ...
+
+
+def specimen_settings(table: Mapping[str, Any]) -> SpecimenSettings:
+    return parse(SPECIMENS.load(str(table.get("kind", "pollen"))), table, "specimen")
