@@ -132,9 +132,10 @@ class Devices:
         if failures:
             raise DeviceError(f"THE LIGHT MAY STILL BE ON; check it at the LED driver: {'; '.join(failures)}")
 
-    def reopen(self) -> None:
+    def reopen(self, wait_s: float = 0) -> None:
         """After a fault. Every setting is made again by the step that needs it."""
         self._close_all()
+        self.clock.sleep(wait_s)
         self._open_all()
 
     def _close_all(self) -> None:

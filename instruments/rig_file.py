@@ -28,6 +28,7 @@ class Limits(Parameters):
     max_current_a: PositiveFloat
     max_dose_mj_mm2: PositiveFloat = Field(20_000, description="For one run")
     max_recording_s: PositiveFloat = 3600
+    retries: int = Field(2, ge=0, le=20, description="How often a step is tried again after a device's fault")
     disk_reserve_gb: float = Field(0.2, ge=0, description="A run stops before less than this is free")
 
     def check_current(self, current_a: float) -> None:
@@ -58,6 +59,7 @@ class Simulation(Parameters):
 class RigFile(Parameters):
     name: str
     description: str = ""
+    origin: str = ""  # the name or path that it was loaded from, unchanged
     limits: Limits
     optics: Optics
     simulation: Simulation = Simulation()
@@ -157,6 +159,8 @@ def load_rig(rig: str | Path, changes: Mapping[str, Any] | None = None) -> RigFi
     values = read_toml(path)
     if "name" not in map(str.lower, values):
         values["name"] = path.stem
+    if not changes:
+        values["origin"] = path.stem if path.parent == SHIPPED else str(path.absolute())
     for key, change in (changes or {}).items():
         values[key] = values.get(key, {}) | change if isinstance(change, dict) else change
     return parse(RigFile, values, f"the rig file {path}")

@@ -30,6 +30,8 @@ class IrradianceCalibration(Calibration):
     # How bright the calibration's own sample was. Dry runs plan with it; real runs measure again.
     currents_a: tuple[float, ...]
     sample_uw_mm2: tuple[float, ...]
+    powers_uw: tuple[float, ...]
+    count_rates: tuple[float, ...]  # summed over the frame
 
 
 Kind = TypeVar("Kind", bound=Calibration)

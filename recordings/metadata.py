@@ -69,6 +69,7 @@ class FrameSetup(Stored):
     exposure_s: float
     um_per_px: float | None = None
     full_scale: int = 65535
+    dark_counts: float = 0
 
 
 class Metadata(Stored):

@@ -7,12 +7,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from evrig.recordings.errors import BadInput
 
 MAX_TOML_BYTES = 16_000_000
 Model = TypeVar("Model", bound=BaseModel)
+ADVANCED: dict[str, Any] = {"json_schema_extra": {"advanced": True}}  # a form folds such a field away
+
+
+def _existing(path: Path) -> Path:
+    if not path.expanduser().exists():
+        raise ValueError(f"{path} does not exist")
+    return path.expanduser().absolute()
+
+
+InputFile = Annotated[Path, AfterValidator(_existing)]
 
 
 class Parameters(BaseModel):

@@ -38,6 +38,7 @@ class RunRecord(Stored):
     rig: dict[str, Any]
     devices: dict[str, Any] = {}
     calibrations: dict[str, Any] = {}
+    steps_planned: int = 0
     dose_mj_mm2: float = 0
 
 

@@ -1,5 +1,6 @@
 """The run folder, as the runner writes it."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -9,22 +10,43 @@ from filelock import Timeout
 
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import file_name, now, require_empty, write_text
-from evrig.recordings.run import RunRecord, run_lock
+from evrig.recordings.run import RunRecord, read_record, run_lock
+
+LOCK_WAIT_S = 2  # a reader holds the lock for a moment, to see whether a writer lives
 
 
 class RunWriter:
+    """Holds the run's lock until it is closed."""
+
     def __init__(self, path: Path, record: RunRecord) -> None:
-        require_empty(path)
         self.path = path
         self.record = record
-        self._recordings = 0
         self._lock = run_lock(path)
         try:
+            self._lock.acquire(timeout=LOCK_WAIT_S)
+        except Timeout:
+            raise BadInput(f"{path} is being recorded by another program") from None
+        numbers = [entry.name.partition("-")[0] for entry in (path / "recordings").iterdir()]
+        self._recordings = max((int(number) for number in numbers if number.isdigit()), default=0)
+
+    @classmethod
+    def create(cls, path: Path, record: RunRecord) -> "RunWriter":
+        require_empty(path)
+        try:
             (path / "recordings").mkdir(parents=True)  # of two programs that want the folder, one fails here
-            self._lock.acquire(timeout=0)
-        except (OSError, Timeout) as error:
+        except OSError as error:
             raise BadInput(f"cannot start a run in {path}: {error}") from None
-        self.update()
+        writer = cls(path, record)
+        writer.update()
+        return writer
+
+    @classmethod
+    def reopen(cls, path: Path) -> "RunWriter":
+        writer = cls(path, read_record(path))
+        with (path / "journal.jsonl").open("a+b") as journal:  # a crash may have cut its last line
+            journal.seek(0)
+            journal.truncate(journal.read().rfind(b"\n") + 1)
+        return writer
 
     def update(self, **fields: Any) -> None:
         self.record = self.record.model_copy(update=fields)
@@ -37,6 +59,11 @@ class RunWriter:
             journal.write(json.dumps(entry, default=str) + "\n")
             journal.flush()
             os.fsync(journal.fileno())
+
+    def note_if_possible(self, event: str, **details: Any) -> None:
+        """On the way out of a failure, whose cause a full disk must not hide."""
+        with contextlib.suppress(OSError):
+            self.note(event, **details)
 
     def next_recording(self, step: str) -> Path:
         self._recordings += 1

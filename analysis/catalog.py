@@ -1,0 +1,43 @@
+"""Find an analysis by its name."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from evrig.recordings.registry import Registry
+from evrig.recordings.run import Run
+
+ANALYSES = Registry(
+    "analysis",
+    "evrig.analyses",
+    {
+        "activity": "evrig.analysis.activity:activity",
+        "characterization": "evrig.analysis.characterization:characterization",
+        "irradiance": "evrig.analysis.irradiance:irradiance",
+    },
+)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`function(source, params) -> Result`, where the source's type is Recording, or Run for a whole sweep."""
+
+    name: str
+    function: Callable[..., Any]
+    model: type[BaseModel]
+    takes_run: bool
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+
+def load_analysis(name: str) -> Analysis:
+    function = ANALYSES.load(name)
+    hints = typing.get_type_hints(function)
+    source, params = inspect.signature(function).parameters
+    return Analysis(name.strip().lower(), function, hints[params], hints[source] is Run)

@@ -1,0 +1,104 @@
+"""Draw a figure with matplotlib, for the report and for export."""
+
+from pathlib import Path
+from typing import IO, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from evrig.analysis.figures import COLOUR_MAPS, Figure, Picture, Plot, Series
+
+STYLE: Any = {
+    "text.parse_math": False,  # users' text stays text
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "svg.fonttype": "none",
+}
+MAX_LEGEND_ENTRIES = 12
+MAX_NAMED_OUTLINES = 40
+OUTLINE_COLOUR = "#FFD84D"
+
+
+def save_figure(figure: Figure, target: Path | IO[bytes], simulated: bool, kind: str = "png", dpi: int = 120) -> None:
+    with matplotlib.rc_context(STYLE):
+        canvas = Canvas(figsize=(9.4 if figure.wide else 4.6, 3.5), layout="tight")
+        axes = canvas.add_subplot()
+        axes.set_title(figure.title, loc="left", fontsize=10)
+        if isinstance(figure, Plot):
+            _draw_plot(axes, figure)
+        else:
+            _draw_picture(axes, figure)
+        if simulated:
+            canvas.text(0.995, 0.005, "simulated", ha="right", va="bottom", color="#B45309", fontsize=7)
+        canvas.savefig(target, format=kind, dpi=dpi)
+
+
+def _draw_plot(axes: Any, plot: Plot) -> None:
+    for place, series in enumerate(plot.series):
+        _draw_series(axes, series, series.colour_at(place))
+    if plot.spans:
+        ranges = [(start, stop - start) for start, stop in plot.spans]
+        axes.broken_barh(ranges, (0, 1), transform=axes.get_xaxis_transform(), color="#56B4E9", alpha=0.2, linewidth=0)
+    for name, logarithmic in (("x", plot.log_x), ("y", plot.log_y)):
+        if logarithmic and any((np.asarray(getattr(series, name), float) > 0).any() for series in plot.series):
+            getattr(axes, f"set_{name}scale")("log")
+            axis = getattr(axes, f"{name}axis")
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_minor_formatter(NullFormatter())
+    if plot.x_names:
+        axes.set_xticks(range(len(plot.x_names)), plot.x_names)
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
+    if 0 < sum(bool(series.label) for series in plot.series) <= MAX_LEGEND_ENTRIES:
+        axes.legend(**({"loc": "upper left", "bbox_to_anchor": (1, 1)} if plot.wide else {"loc": "best"}))
+
+
+def _draw_series(axes: Any, series: Series, colour: str) -> None:
+    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
+    label = series.label or None
+    if series.style == "bars":
+        axes.bar(x, y, 0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8, color=colour, label=label)
+    else:
+        line = {"dashed": "--", "points": ""}.get(series.style, "-")
+        marker = "o" if series.style in ("points", "both") else ""
+        axes.plot(x, y, linestyle=line, marker=marker, markersize=4 if len(x) < 100 else 1.5, linewidth=1.1, color=colour, label=label)
+    if series.low is not None and series.high is not None:
+        if series.style in ("line", "dashed"):
+            axes.fill_between(x, series.low, series.high, color=colour, alpha=0.25, linewidth=0)
+        else:
+            axes.vlines(x, series.low, series.high, color="black" if series.style == "bars" else colour, linewidth=1)
+
+
+def _draw_picture(axes: Any, picture: Picture) -> None:
+    left, right, top, bottom = picture.edges()
+    shades: dict[str, Any] = {}
+    if picture.image.ndim == 2:
+        colours = LinearSegmentedColormap.from_list("", COLOUR_MAPS[picture.colours]).with_extremes(bad="#404040")
+        shades = dict(zip(("vmin", "vmax"), picture.levels(), strict=True), cmap=colours)
+    aspect = "auto" if picture.x_label else "equal"
+    shown = axes.imshow(picture.image, extent=(left, right, bottom, top), aspect=aspect, **shades)
+    if picture.value_label:
+        axes.figure.colorbar(shown, label=picture.value_label, shrink=0.85)
+    for outline in picture.outlines:
+        x, y = np.asarray(outline.points, float).T
+        axes.plot(x, y, color=OUTLINE_COLOUR, linewidth=0.8, scalex=False, scaley=False)
+        if outline.label and len(picture.outlines) <= MAX_NAMED_OUTLINES:
+            name = outline.label.removeprefix("roi_")
+            axes.text(np.nanmax(x), np.nanmin(y), name, color=OUTLINE_COLOUR, fontsize=7, clip_on=True)
+    if picture.um_per_px:
+        share = picture.scale_bar_um() / picture.um_per_px / abs(right - left)
+        axes.plot([0.96 - share, 0.96], [0.04, 0.04], color="white", linewidth=2.5, transform=axes.transAxes)
+        words = f"{picture.scale_bar_um():g} µm"
+        axes.text(0.96 - share / 2, 0.06, words, color="white", ha="center", fontsize=8, transform=axes.transAxes)
+    if picture.x_label:
+        axes.set(xlabel=picture.x_label, ylabel=picture.y_label)
+    else:
+        axes.set_axis_off()

@@ -1,0 +1,151 @@
+"""Run an analysis on a run or a file, and write its result whole or not at all."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from evrig.analysis.catalog import Analysis, load_analysis
+from evrig.analysis.progress import report_progress
+from evrig.analysis.result import Result
+from evrig.analysis.storage import StoredResult, Summary, plain, write_result
+from evrig.recordings.errors import BadInput, EvrigError
+from evrig.recordings.files import file_name, now, numbered, rename, require_empty
+from evrig.recordings.parameters import parse
+from evrig.recordings.recording import Recording
+from evrig.recordings.run import Run, open_source
+
+MAX_SOURCE_NOTES = 20
+Source = Run | Recording | Path | str
+
+
+def analyze(
+    name: str, source: Source, params: Mapping[str, Any] | None = None, out: Path | str | None = None
+) -> StoredResult:
+    """An earlier result is never replaced. One that is up to date is returned as it is."""
+    analysis = load_analysis(name)
+    source = open_source(source) if isinstance(source, Path | str) else source
+    values = parse(analysis.model, params or {})
+    if analysis.takes_run and not isinstance(source, Run):
+        raise BadInput(f"{analysis.name} analyses a whole run, and {source.path} is one recording")
+    summary = Summary(
+        analysis=analysis.name,
+        source=str(source.path.absolute()),
+        sample=source.record.sample if isinstance(source, Run) else "",
+        simulated=source.simulated,
+        made=now(),
+        software_version=version("evrig"),
+        fingerprint=_fingerprint(analysis, source, values),
+        parameters=values.model_dump(mode="json"),
+    )
+    for folder in [Path(out)] if out else numbered(default_folder(analysis.name, source)):
+        if _is_up_to_date(folder, summary):
+            return StoredResult(folder)
+        if out or not folder.exists():
+            break
+    require_empty(folder)
+    folder = folder.absolute()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as drafts:
+        draft = Path(drafts) / "result"
+        try:
+            _write(analysis, source, values, summary, draft)
+            return StoredResult(_publish(draft, folder, may_number=not out))
+        except OSError as error:
+            raise EvrigError(f"cannot write the result to {folder}: {error}") from error
+
+
+def analyze_run(run: Run) -> StoredResult | None:
+    """The analysis that the run's protocol asks for."""
+    if run.record.analysis is None:
+        return None
+    return analyze(run.record.analysis, run, run.record.analysis_parameters)
+
+
+def default_folder(name: str, source: Run | Recording) -> Path:
+    return source.path / "analysis" / name if isinstance(source, Run) else Path(f"{file_name(source.path.stem)}-{name}")
+
+
+def _publish(draft: Path, folder: Path, may_number: bool) -> Path:
+    """Another job may have taken the name meanwhile."""
+    if may_number:
+        folder = next(candidate for candidate in numbered(folder) if not candidate.exists())
+    require_empty(folder)
+    if folder.exists():  # it may be somebody's working directory, so it stays
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == "summary.json"):
+            shutil.move(path, folder)
+    else:
+        rename(draft, folder)
+    return folder
+
+
+def _is_up_to_date(folder: Path, summary: Summary) -> bool:
+    try:
+        return StoredResult(folder).summary.fingerprint == summary.fingerprint
+    except BadInput:
+        return False
+
+
+def _fingerprint(analysis: Analysis, source: Run | Recording, values: BaseModel) -> str:
+    paths = source.recording_paths() if isinstance(source, Run) else [source.path]
+    paths += [value for _, value in values if isinstance(value, Path)]
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()]
+    state = source.status if isinstance(source, Run) else (source.shape, source.span_us, source.metadata.model_dump_json())
+    facts = analysis.name, version("evrig"), values.model_dump(mode="json"), stamps, state
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _write(analysis: Analysis, source: Run | Recording, values: BaseModel, summary: Summary, folder: Path) -> None:
+    notes = _source_notes(source)
+    if analysis.takes_run or isinstance(source, Recording):
+        _write_one(analysis.function(source, values), summary, notes, folder)
+        return
+    recordings = _main_recordings(source)
+    if len(recordings) == 1:
+        _write_one(analysis.function(recordings[0], values), summary, notes, folder)
+        return
+    rows, parts = [], []
+    for recording in recordings:
+        report_progress(len(rows) / len(recordings))
+        rows.append({"recording": recording.path.stem})
+        try:
+            result = analysis.function(recording, values)
+        except BadInput as error:
+            notes.append(f"{recording.path.name} was not analysed: {error}")
+            continue
+        part = summary.model_copy(update={"source": str(recording.path.absolute())})
+        _write_one(result, part, _source_notes(recording), folder / recording.path.stem)
+        parts.append(recording.path.stem)
+        rows[-1] |= {name: value for name, value in plain(result.numbers).items() if not isinstance(value, list | dict)}
+    if not parts:
+        raise BadInput(notes[-1])
+    overview = Result({"recordings": len(parts)}, {"recordings": rows})
+    _write_one(overview, summary.model_copy(update={"parts": parts}), notes, folder)
+
+
+def _write_one(result: Result, summary: Summary, notes: list[str], folder: Path) -> None:
+    outcome = {"numbers": plain(result.numbers), "notes": notes + result.notes}
+    write_result(result, summary.model_copy(update=outcome), folder)
+
+
+def _main_recordings(run: Run) -> list[Recording]:
+    """Without those that only serve others. Cut ones count only where nothing else was recorded."""
+    main = [recording for recording in run.recordings() if not recording.metadata.tags.get("auxiliary")]
+    if not main:
+        raise BadInput(f"{run.path} holds no recording to analyse")
+    return [recording for recording in main if recording.metadata.complete] or main
+
+
+def _source_notes(source: Run | Recording) -> list[str]:
+    notes = list(source.info()["problems"] if isinstance(source, Run) else source.metadata.problems)
+    if len(notes) > MAX_SOURCE_NOTES:
+        notes[MAX_SOURCE_NOTES:] = [f"{len(notes) - MAX_SOURCE_NOTES} more problems are in the journal"]
+    if isinstance(source, Run) and source.status != "complete":
+        notes.insert(0, f"The run is not complete ({source.status}); this covers what it has recorded.")
+    return notes

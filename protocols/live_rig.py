@@ -1,0 +1,215 @@
+"""The rig in earnest: devices, journal, pause, retries, and skipping what an earlier attempt finished."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from evrig.instruments.devices import Devices
+from evrig.instruments.interfaces import DeviceError, Image
+from evrig.protocols.acquisition import Acquisition, check_disk, route_light
+from evrig.protocols.control import Control, Progress
+from evrig.protocols.history import History
+from evrig.protocols.rehearsal import NoRecording
+from evrig.protocols.rig import Rig, Value
+from evrig.protocols.step import Frames, Step
+from evrig.recordings.calibrations import Calibration, Kind, save_calibration
+from evrig.recordings.readers import open_recording
+from evrig.recordings.recording import Recording
+from evrig.recordings.rois import Mask
+from evrig.recordings.run_writer import RunWriter
+
+if TYPE_CHECKING:
+    from evrig.protocols.plan import Plan
+
+BEST_COMPRESSION = 0.3
+LONGEST_MOVE_S = 60
+REOPEN_WAIT_S = 2.0
+
+
+class LiveRig(Rig):
+    rehearsing = False
+
+    def __init__(self, plan: "Plan", devices: Devices, writer: RunWriter, control: Control, history: History) -> None:
+        super().__init__(plan.rig)
+        self._plan = plan
+        self._devices = devices
+        self._writer = writer
+        self._control = control
+        self._history = history
+        self._done_s, self._steps_done = 0.0, 0
+        self._filter: str | None = None
+        self._measuring = False
+        self.dose_mj_mm2 = history.dose_mj_mm2
+
+    @property
+    def devices(self) -> Devices:
+        return self._devices
+
+    def calibration(self, kind: type[Kind]) -> Kind:
+        if kind.protocol not in self._writer.record.calibrations:
+            self._keep(self._plan.find_calibration(kind))
+        return kind.model_validate(self._writer.record.calibrations[kind.protocol])
+
+    def store(self, calibration: Calibration) -> None:
+        self._keep(calibration)
+        self.note("calibration stored", file=str(save_calibration(calibration)))
+
+    def wait(self, seconds: float) -> None:
+        clock = self._devices.clock
+        until_s = clock.now_s() + (0 if self._history.is_replaying else seconds)
+        while (left_s := until_s - clock.now_s()) > 1e-9:
+            self._control.check()
+            clock.sleep(min(left_s, 0.05))
+            self._show("waiting", seconds - left_s)
+        self._done_s += seconds
+
+    def ask(self, question: str) -> str:
+        if self._measuring:
+            return self._control.ask(question)
+        return self.measure(f"question {len(self._names)}", lambda: self._control.ask(question), "")
+
+    def select_filter(self, name: str) -> None:
+        self._filter = name
+        self._retried(f"filter {name}", lambda: self._devices.filter_wheel.select(name))
+
+    def move_stage(self, x_um: float, y_um: float) -> None:
+        self._retried("stage move", lambda: self._move_stage(x_um, y_um))
+
+    def note(self, event: str, **details: Any) -> None:
+        self._writer.note(event, **details)
+
+    def flag(self, problem: str) -> None:
+        if problem not in self._history.problems:
+            self.note("flag", problems=[problem])
+            self._control.show_problem(problem)
+
+    def _keep(self, calibration: Calibration) -> None:
+        kept = self._writer.record.calibrations | {calibration.protocol: calibration.model_dump(mode="json")}
+        self._writer.update(calibrations=kept)
+
+    def _move_stage(self, x_um: float, y_um: float) -> None:
+        clock, stage = self._devices.clock, self._devices.stage
+        stage.move_to(x_um, y_um)
+        deadline_s = clock.now_s() + LONGEST_MOVE_S
+        while stage.is_moving():
+            if clock.now_s() > deadline_s or self._control.abort.is_set():
+                stage.stop()
+                self._control.check()
+                raise DeviceError(f"the {self._devices['stage'].label} did not arrive within {LONGEST_MOVE_S} s")
+            clock.sleep(0.01)
+
+    def _record(self, step: Step) -> Recording:
+        history, recording = self._history, self._history.recording(step.name)
+        if recording is None and step.name in history.cut and not (step.repeatable or history.repeat_stimuli):
+            self.flag(f"{step.name} was cut and is not repeated, because it may be a stimulus")
+            recording = NoRecording(step, self.file)
+        elif recording is None:
+            self._hold_while_paused(step.name)
+            recording = self._retried(step.name, lambda: self._acquire(step), step.repeatable)
+        self._done_s += step.timeline.duration_s
+        self._steps_done += 1
+        self._show(step.name)
+        return recording
+
+    def _acquire(self, step: Step) -> Recording:
+        writer, rig = self._writer, self.file
+        # Sealing holds the recording twice for a moment.
+        check_disk(writer.path, 2 * BEST_COMPRESSION * step.frame_bytes(rig), rig.limits.disk_reserve_gb)
+        planned_mj_mm2 = rig.dose_mj_mm2(step.timeline.charge_as())
+        self.spend(planned_mj_mm2)
+        path = writer.next_recording(step.name)
+        self.note("step started", step=step.name, recording=path.name, dose_mj_mm2=self.dose_mj_mm2)
+        acquisition = Acquisition(self._devices, step, path, self._control)
+        try:
+            recording = open_recording(acquisition.run(lambda elapsed_s: self._show(step.name, elapsed_s)))
+        except BaseException:
+            self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
+            writer.note_if_possible("step cut", step=step.name, played_s=acquisition.lit_s, dose_mj_mm2=self.dose_mj_mm2)
+            raise
+        problems = [f"{step.name}: {problem}" for problem in recording.metadata.problems]
+        self.note("step finished", step=step.name, problems=problems, dose_mj_mm2=self.dose_mj_mm2)
+        for problem in problems:
+            self._control.show_problem(problem)
+        return recording
+
+    def _measure(self, name: str, function: Callable[[], Value]) -> Value:
+        if name in self._history.measured:
+            return self._history.measured[name]
+        self._hold_while_paused(name)
+        outer, self._measuring = self._measuring, True
+        try:
+            value = json.loads(json.dumps(self._retried(name, function)))  # as a resumed run will get it
+        finally:
+            self._measuring = outer
+        self.note("measured", name=name, value=value, dose_mj_mm2=self.dose_mj_mm2)
+        return value
+
+    def _retried(self, name: str, action: Callable[[], Value], repeatable: bool = True) -> Value:
+        """After a device's fault, open the rig again and try again, a bounded number of times."""
+        failed = False
+        for retries_left in range(self.file.limits.retries if repeatable else 0, -1, -1):
+            try:
+                if failed:
+                    self._reopen()
+                return action()
+            except DeviceError as error:
+                if not retries_left:
+                    raise
+                failed, problem = True, f"{name} was tried again: {error}"
+                self.note("retry", step=name, problems=[problem])
+                self._control.show_problem(problem)
+        raise AssertionError
+
+    def _reopen(self) -> None:
+        self._devices.reopen(REOPEN_WAIT_S)
+        self._control.check()
+        self._history.check_identities(self._devices.describe(), self._writer.record.devices)
+        if self._filter:
+            self._devices.filter_wheel.select(self._filter)
+
+    def _hold_while_paused(self, name: str) -> None:
+        control = self._control
+        if control.pause.is_set():
+            self._devices.darken()
+            self.note("paused")
+            self._show(name, paused=True)
+            while control.pause.is_set() and not control.abort.wait(0.02):
+                pass
+            control.check()
+            self.note("continued")
+        control.check()
+
+    def _snap(self, current_a: float, frames: Frames, pattern: Mask | None) -> Image:
+        camera = self._devices.frame_camera
+        _, region = camera.configure(frames.exposure_s, frames.region)
+        with self._lit(current_a, pattern):
+            image = camera.snap()
+        self._control.show_frame(image, region)
+        return image
+
+    @contextmanager
+    def _lit(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
+        devices = self._devices
+        self.spend(0)
+        try:
+            route_light(devices, "frames", pattern)
+            self._control.check()
+            since_s = devices.clock.now_s()
+            try:
+                if current_a:
+                    devices.light.shine(current_a)
+                yield
+            finally:
+                self.dose_mj_mm2 += self.file.dose_mj_mm2(current_a * (devices.clock.now_s() - since_s))
+        finally:
+            devices.darken()
+
+    def _show(self, step: str, elapsed_s: float = 0, paused: bool = False) -> None:
+        total_s, done_s = self._plan.duration_s, self._done_s + elapsed_s
+        fraction = min(done_s / total_s, 1) if total_s else 0
+        steps = max(len(self._plan.steps), self._steps_done)
+        left_s = max(total_s - done_s, 0)
+        self._control.show_progress(
+            Progress(self._writer.path, step, self._steps_done, steps, fraction, left_s, self.dose_mj_mm2, paused)
+        )

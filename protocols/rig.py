@@ -1,0 +1,152 @@
+"""The rig as a protocol sees it (docs/protocols.md). It is dark between any two calls."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from evrig.instruments.devices import Devices
+from evrig.instruments.interfaces import Image
+from evrig.instruments.rig_file import RigFile
+from evrig.instruments.timeline import Timeline
+from evrig.instruments.waveforms import Constant
+from evrig.protocols.step import Frames, Step, Watcher
+from evrig.recordings.calibrations import Calibration, Kind
+from evrig.recordings.errors import BadInput
+from evrig.recordings.files import now
+from evrig.recordings.metadata import Region
+from evrig.recordings.recording import Recording
+from evrig.recordings.rois import Mask
+
+Value = TypeVar("Value")
+
+
+class Rig(ABC):
+    """Every protocol runs twice: first in a rehearsal without devices, which checks and sums it, then in earnest."""
+
+    rehearsing: bool
+
+    def __init__(self, file: RigFile) -> None:
+        self.file = file
+        self.dose_mj_mm2 = 0.0
+        self._names: set[str] = set()
+
+    def record(
+        self,
+        name: str,
+        timeline: Timeline,
+        *,
+        events: bool = True,
+        frames: Frames | None = None,
+        threshold: int | None = None,
+        patterns: Sequence[Mask] = (),
+        tags: dict[str, Any] | None = None,
+        repeatable: bool | None = None,
+        watch: Watcher | None = None,
+    ) -> Recording:
+        """Play the Timeline and record it. In a rehearsal the recording is empty.
+
+        `patterns` has one entry for each pattern time, or one alone that stays; without any, the whole field is lit.
+        A step that was cut is done again, after a fault or on resume, only if it is `repeatable`. By default that
+        is steady, whole-field light alone: anything else may be a stimulus.
+        """
+        if repeatable is None:
+            repeatable = isinstance(timeline.led, Constant) and not len(patterns) and watch is None
+        step = Step(name, timeline, events, frames, threshold, patterns, tags or {}, repeatable, watch)
+        self._claim(name)
+        try:
+            step.check(self.file)
+        except BadInput as error:
+            raise BadInput(f"step {name}: {error}") from None
+        return self._record(step)
+
+    def snap(
+        self, current_a: float, exposure_s: float, region: Region | None = None, pattern: Mask | None = None
+    ) -> Image:
+        """One frame under steady light. It is not stored, so call it inside `measure`."""
+        frames = Frames(exposure_s, region)
+        self.file.limits.check_current(current_a)
+        return self._snap(current_a, Frames(exposure_s, frames.region_on(self.file)), pattern)
+
+    def measure(self, name: str, function: Callable[[], Value], planned: Value) -> Value:
+        """A value that later steps depend on: numbers, text, lists and dicts, as JSON holds them.
+
+        It is journaled, so that a resumed run gets the same. A rehearsal gets `planned`, and `function` is not called.
+        """
+        self._claim(name)
+        return planned if self.rehearsing else self._measure(name, function)
+
+    @contextmanager
+    def lit(self, current_a: float, pattern: Mask | None = None) -> Iterator[None]:
+        """Steady light for the length of the block."""
+        self.file.need("light")
+        self.file.limits.check_current(current_a)
+        with self._lit(current_a, pattern):
+            yield
+
+    def spend(self, dose_mj_mm2: float) -> None:
+        """Count light that is about to be given; past the rig's limit it is refused."""
+        limit_mj_mm2 = self.file.limits.max_dose_mj_mm2
+        if self.dose_mj_mm2 + dose_mj_mm2 > limit_mj_mm2:
+            raise BadInput(
+                f"the light dose would reach {self.dose_mj_mm2 + dose_mj_mm2:.4g} mJ/mm², "
+                f"past the rig's limit of {limit_mj_mm2:g} (max_dose_mj_mm2)"
+            )
+        self.dose_mj_mm2 += dose_mj_mm2
+
+    def calibration_header(self) -> dict[str, Any]:
+        """The fields that every new Calibration shares."""
+        file = self.file
+        return {"made": now(), "rig": file.name, "simulated": file.simulated, "optics": file.calibrated_optics()}
+
+    def _claim(self, name: str) -> None:
+        if name in self._names:
+            raise BadInput(f"two steps are named {name!r}; each needs its own name, so that the run can be resumed")
+        self._names.add(name)
+
+    @property
+    @abstractmethod
+    def devices(self) -> Devices:
+        """For `measure` and `watch` functions. A rehearsal has none."""
+
+    @abstractmethod
+    def calibration(self, kind: type[Kind]) -> Kind:
+        """The newest that was made with the present optics. It is stored with the run."""
+
+    @abstractmethod
+    def store(self, calibration: Calibration) -> None:
+        """Keep a new calibration for later runs."""
+
+    @abstractmethod
+    def wait(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def ask(self, question: str) -> str:
+        """Wait for the operator's answer. A protocol that asks cannot be queued."""
+
+    @abstractmethod
+    def select_filter(self, name: str) -> None: ...
+
+    @abstractmethod
+    def move_stage(self, x_um: float, y_um: float) -> None:
+        """Returns when the stage has arrived."""
+
+    @abstractmethod
+    def note(self, event: str, **details: Any) -> None:
+        """Add a line to the journal."""
+
+    @abstractmethod
+    def flag(self, problem: str) -> None:
+        """Tell the user, now and in the report, of something that casts doubt on the data."""
+
+    @abstractmethod
+    def _record(self, step: Step) -> Recording: ...
+
+    @abstractmethod
+    def _snap(self, current_a: float, frames: Frames, pattern: Mask | None) -> Image: ...
+
+    @abstractmethod
+    def _lit(self, current_a: float, pattern: Mask | None) -> Any: ...
+
+    def _measure(self, name: str, function: Callable[[], Value]) -> Value:
+        return function()
