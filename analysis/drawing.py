@@ -26,7 +26,9 @@ MAX_NAMED_OUTLINES = 40
 OUTLINE_COLOUR = "#FFD84D"
 
 
-def save_figure(figure: Figure, target: Path | IO[bytes], simulated: bool, kind: str = "png", dpi: int = 120) -> None:
+def save_figure(
+    figure: Figure, target: Path | IO[bytes], simulated: bool, kind: str = "png", dpi: int = 120
+) -> None:
     with matplotlib.rc_context(STYLE):
         canvas = Canvas(figsize=(9.4 if figure.wide else 4.6, 3.5), layout="tight")
         axes = canvas.add_subplot()
@@ -45,9 +47,13 @@ def _draw_plot(axes: Any, plot: Plot) -> None:
         _draw_series(axes, series, series.colour_at(place))
     if plot.spans:
         ranges = [(start, stop - start) for start, stop in plot.spans]
-        axes.broken_barh(ranges, (0, 1), transform=axes.get_xaxis_transform(), color="#56B4E9", alpha=0.2, linewidth=0)
+        axes.broken_barh(
+            ranges, (0, 1), transform=axes.get_xaxis_transform(), color="#56B4E9", alpha=0.2, linewidth=0
+        )
     for name, logarithmic in (("x", plot.log_x), ("y", plot.log_y)):
-        if logarithmic and any((np.asarray(getattr(series, name), float) > 0).any() for series in plot.series):
+        if logarithmic and any(
+            (np.asarray(getattr(series, name), float) > 0).any() for series in plot.series
+        ):
             getattr(axes, f"set_{name}scale")("log")
             axis = getattr(axes, f"{name}axis")
             low, high = axis.get_view_interval()
@@ -65,23 +71,42 @@ def _draw_series(axes: Any, series: Series, colour: str) -> None:
     x, y = np.asarray(series.x, float), np.asarray(series.y, float)
     label = series.label or None
     if series.style == "bars":
-        axes.bar(x, y, 0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8, color=colour, label=label)
+        axes.bar(
+            x,
+            y,
+            0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8,
+            color=colour,
+            label=label,
+        )
     else:
         line = {"dashed": "--", "points": ""}.get(series.style, "-")
         marker = "o" if series.style in ("points", "both") else ""
-        axes.plot(x, y, linestyle=line, marker=marker, markersize=4 if len(x) < 100 else 1.5, linewidth=1.1, color=colour, label=label)
+        axes.plot(
+            x,
+            y,
+            linestyle=line,
+            marker=marker,
+            markersize=4 if len(x) < 100 else 1.5,
+            linewidth=1.1,
+            color=colour,
+            label=label,
+        )
     if series.low is not None and series.high is not None:
         if series.style in ("line", "dashed"):
             axes.fill_between(x, series.low, series.high, color=colour, alpha=0.25, linewidth=0)
         else:
-            axes.vlines(x, series.low, series.high, color="black" if series.style == "bars" else colour, linewidth=1)
+            axes.vlines(
+                x, series.low, series.high, color="black" if series.style == "bars" else colour, linewidth=1
+            )
 
 
 def _draw_picture(axes: Any, picture: Picture) -> None:
     left, right, top, bottom = picture.edges()
     shades: dict[str, Any] = {}
     if picture.image.ndim == 2:
-        colours = LinearSegmentedColormap.from_list("", COLOUR_MAPS[picture.colours]).with_extremes(bad="#404040")
+        colours = LinearSegmentedColormap.from_list("", COLOUR_MAPS[picture.colours]).with_extremes(
+            bad="#404040"
+        )
         shades = dict(zip(("vmin", "vmax"), picture.levels(), strict=True), cmap=colours)
     aspect = "auto" if picture.x_label else "equal"
     shown = axes.imshow(picture.image, extent=(left, right, bottom, top), aspect=aspect, **shades)
@@ -97,7 +122,9 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
         share = picture.scale_bar_um() / picture.um_per_px / abs(right - left)
         axes.plot([0.96 - share, 0.96], [0.04, 0.04], color="white", linewidth=2.5, transform=axes.transAxes)
         words = f"{picture.scale_bar_um():g} µm"
-        axes.text(0.96 - share / 2, 0.06, words, color="white", ha="center", fontsize=8, transform=axes.transAxes)
+        axes.text(
+            0.96 - share / 2, 0.06, words, color="white", ha="center", fontsize=8, transform=axes.transAxes
+        )
     if picture.x_label:
         axes.set(xlabel=picture.x_label, ylabel=picture.y_label)
     else:

@@ -69,7 +69,11 @@ def analyze_run(run: Run) -> StoredResult | None:
 
 
 def default_folder(name: str, source: Run | Recording) -> Path:
-    return source.path / "analysis" / name if isinstance(source, Run) else Path(f"{file_name(source.path.stem)}-{name}")
+    return (
+        source.path / "analysis" / name
+        if isinstance(source, Run)
+        else Path(f"{file_name(source.path.stem)}-{name}")
+    )
 
 
 def _publish(draft: Path, folder: Path, may_number: bool) -> Path:
@@ -96,12 +100,18 @@ def _fingerprint(analysis: Analysis, source: Run | Recording, values: BaseModel)
     paths = source.recording_paths() if isinstance(source, Run) else [source.path]
     paths += [value for _, value in values if isinstance(value, Path)]
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()]
-    state = source.status if isinstance(source, Run) else (source.shape, source.span_us, source.metadata.model_dump_json())
+    state = (
+        source.status
+        if isinstance(source, Run)
+        else (source.shape, source.span_us, source.metadata.model_dump_json())
+    )
     facts = analysis.name, version("evrig"), values.model_dump(mode="json"), stamps, state
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _write(analysis: Analysis, source: Run | Recording, values: BaseModel, summary: Summary, folder: Path) -> None:
+def _write(
+    analysis: Analysis, source: Run | Recording, values: BaseModel, summary: Summary, folder: Path
+) -> None:
     notes = _source_notes(source)
     if analysis.takes_run or isinstance(source, Recording):
         _write_one(analysis.function(source, values), summary, notes, folder)
@@ -122,7 +132,9 @@ def _write(analysis: Analysis, source: Run | Recording, values: BaseModel, summa
         part = summary.model_copy(update={"source": str(recording.path.absolute())})
         _write_one(result, part, _source_notes(recording), folder / recording.path.stem)
         parts.append(recording.path.stem)
-        rows[-1] |= {name: value for name, value in plain(result.numbers).items() if not isinstance(value, list | dict)}
+        rows[-1] |= {
+            name: value for name, value in plain(result.numbers).items() if not isinstance(value, list | dict)
+        }
     if not parts:
         raise BadInput(notes[-1])
     overview = Result({"recordings": len(parts)}, {"recordings": rows})

@@ -62,7 +62,9 @@ class Picture:
     value_label: str = ""  # shows a colour bar
     outlines: list[Outline] = field(default_factory=list)
     um_per_px: float | None = None  # shows a scale bar
-    extent: tuple[float, float, float, float] | None = None  # left, right, top, bottom edge; by default, pixels
+    extent: tuple[float, float, float, float] | None = (
+        None  # left, right, top, bottom edge; by default, pixels
+    )
     x_label: str = ""  # shows axes, and stretches the image to fill them
     y_label: str = ""
     wide: bool = False
@@ -83,7 +85,10 @@ class Picture:
         if self.colours == "signed":
             high = float(np.quantile(np.abs(values), 0.995))
             return -high, high
-        low, high = float(min(np.quantile(values, 0.001), np.nanmin(self.image) if values.min() > 0 else np.inf)), float(np.quantile(values, 0.999))
+        low, high = (
+            float(min(np.quantile(values, 0.001), np.nanmin(self.image) if values.min() > 0 else np.inf)),
+            float(np.quantile(values, 0.999)),
+        )
         return low, high if high > low else low + 1
 
     def scale_bar_um(self) -> float:
@@ -129,8 +134,12 @@ def thinned(series: Series) -> Series:
         return series
     stretch = -(-2 * len(y) // MAX_POINTS)
     rows = np.pad(y, (0, -len(y) % stretch), mode="edge").reshape(-1, stretch)
-    places = np.column_stack([rows.argmin(axis=1), rows.argmax(axis=1)]) + stretch * np.arange(len(rows))[:, None]
+    places = (
+        np.column_stack([rows.argmin(axis=1), rows.argmax(axis=1)]) + stretch * np.arange(len(rows))[:, None]
+    )
     kept = np.unique(np.minimum(places, len(y) - 1))
-    x, low, high = (None if v is None else np.asarray(v, float)[kept] for v in (series.x, series.low, series.high))
+    x, low, high = (
+        None if v is None else np.asarray(v, float)[kept] for v in (series.x, series.low, series.high)
+    )
     assert x is not None
     return Series(x, y[kept], series.label, series.style, series.colour, low, high)

@@ -95,8 +95,12 @@ def write_table(table: Any, path: Path) -> None:
         return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
     frame = pd.DataFrame(table).rename(columns=as_text)
-    texts = {name: frame[name].map(as_text) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    frame.assign(**texts).to_csv(path, index=False, float_format="%.10g", encoding="utf-8", lineterminator="\n")
+    texts = {
+        name: frame[name].map(as_text) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])
+    }
+    frame.assign(**texts).to_csv(
+        path, index=False, float_format="%.10g", encoding="utf-8", lineterminator="\n"
+    )
 
 
 def write_result(result: Result, summary: Summary, folder: Path) -> None:
@@ -112,7 +116,9 @@ def write_result(result: Result, summary: Summary, folder: Path) -> None:
         tifffile.imwrite(
             folder / f"{name}.tif",
             image.astype(np.float32) if image.dtype == np.float64 else image,
-            photometric="rgb" if image.dtype == np.uint8 and image.ndim > 2 and image.shape[-1] == 3 else "minisblack",
+            photometric="rgb"
+            if image.dtype == np.uint8 and image.ndim > 2 and image.shape[-1] == 3
+            else "minisblack",
             resolution=(px_per_cm, px_per_cm) if px_per_cm else None,
             resolutionunit="centimeter" if px_per_cm else None,
             metadata={"simulated": summary.simulated},
@@ -120,7 +126,9 @@ def write_result(result: Result, summary: Summary, folder: Path) -> None:
     for name, write in result.files.items():
         write(folder / name)
     figures = [
-        dataclasses.replace(figure, series=list(map(thinned, figure.series))) if isinstance(figure, Plot) else figure
+        dataclasses.replace(figure, series=list(map(thinned, figure.series)))
+        if isinstance(figure, Plot)
+        else figure
         for figure in result.figures
     ]
     _write_figures(figures, folder / "figures.npz")

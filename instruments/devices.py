@@ -33,7 +33,9 @@ class RigLock:
         except Timeout:
             who = holder.read_text(encoding="utf-8") if holder.exists() else "another program"
             raise DeviceError(f"the rig is in use by {who}") from None
-        holder.write_text(f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", encoding="utf-8")
+        holder.write_text(
+            f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", encoding="utf-8"
+        )
 
     def release(self) -> None:
         self._lock.release()

@@ -33,7 +33,9 @@ class Limits(Parameters):
 
     def check_current(self, current_a: float) -> None:
         if not 0 <= current_a <= self.max_current_a:
-            raise BadInput(f"an LED current of {current_a:.4g} A is outside the limit, 0 to {self.max_current_a:g} A")
+            raise BadInput(
+                f"an LED current of {current_a:.4g} A is outside the limit, 0 to {self.max_current_a:g} A"
+            )
 
 
 class Optics(Parameters):
@@ -48,7 +50,9 @@ class Optics(Parameters):
 
 class Simulation(Parameters):
     seed: int = Field(0, ge=0)
-    specimen: dict[str, Any] = Field({}, description="`kind`, and that kind's settings. Empty: the protocol's own")
+    specimen: dict[str, Any] = Field(
+        {}, description="`kind`, and that kind's settings. Empty: the protocol's own"
+    )
 
     @field_validator("specimen", mode="before")
     @classmethod
@@ -91,7 +95,9 @@ class RigFile(Parameters):
     @model_validator(mode="after")
     def _is_real_or_virtual(self) -> Self:
         virtual = [role for role, settings in self.devices.items() if settings.simulated]
-        real = [role for role, settings in self.devices.items() if not settings.simulated and not settings.manual]
+        real = [
+            role for role, settings in self.devices.items() if not settings.simulated and not settings.manual
+        ]
         if virtual and real:
             raise ValueError(f"{virtual[0]} is virtual but {real[0]} is real; a rig is all one or the other")
         if not self.devices:
@@ -116,7 +122,9 @@ class RigFile(Parameters):
         self.limits.check_current(timeline.led.peak_a)
         if timeline.duration_s > self.limits.max_recording_s:
             longest_s = self.limits.max_recording_s
-            raise BadInput(f"a recording of {timeline.duration_s:g} s is past the rig's limit of {longest_s:g} s")
+            raise BadInput(
+                f"a recording of {timeline.duration_s:g} s is past the rig's limit of {longest_s:g} s"
+            )
         for settings in self.devices.values():
             settings.check(timeline, self)
 

@@ -74,7 +74,9 @@ class FrameCameraSettings(DeviceSettings):
     full_scale: PositiveInt = 65535
     dark_counts: NonNegativeInt = 100
     min_exposure_s: PositiveFloat = 1e-5
-    row_readout_s: PositiveFloat = Field(1e-5, description="After an exposure, before the next trigger counts")
+    row_readout_s: PositiveFloat = Field(
+        1e-5, description="After an exposure, before the next trigger counts"
+    )
 
     def longest_exposure_s(self, period_s: float, rows: int) -> float:
         return period_s - rows * self.row_readout_s

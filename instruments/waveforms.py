@@ -98,7 +98,9 @@ class PulseTrain(Parameters):
 
     def charge_as(self, duration_s: float) -> float:
         """A pulse that is cut counts as far as its mean."""
-        lit_s = np.clip(duration_s - self.onsets_s(), 0, self.width_s) * (1 if self.shape == "square" else 0.5)
+        lit_s = np.clip(duration_s - self.onsets_s(), 0, self.width_s) * (
+            1 if self.shape == "square" else 0.5
+        )
         return self.base_a * duration_s + float(lit_s @ (np.array(self.peaks_a) - self.base_a))
 
 

@@ -45,7 +45,9 @@ def route_light(devices: Devices, port: Port, pattern: Mask | None) -> None:
     if rig.light_path and devices.light_path.selected() != port:
         devices.light_path.select(port)
     if rig.projector:
-        devices.projector.show(np.ones((rig.projector.height, rig.projector.width), bool) if pattern is None else pattern)
+        devices.projector.show(
+            np.ones((rig.projector.height, rig.projector.width), bool) if pattern is None else pattern
+        )
 
 
 class Acquisition:
@@ -155,7 +157,9 @@ class Acquisition:
         if self._step.frames:
             self._read_frames()
         while self._control.marks:
-            self._marks.append({"text": self._control.marks.pop(0), "time_s": self._elapsed_s(), "t_us": self._latest_us})
+            self._marks.append(
+                {"text": self._control.marks.pop(0), "time_s": self._elapsed_s(), "t_us": self._latest_us}
+            )
 
     def _read_events(self) -> Readout:
         readout = self._devices.event_camera.read()
@@ -190,16 +194,22 @@ class Acquisition:
         went_out = bool(step.timeline.led.peak_a) and not step.watch and not devices.light.is_lit()
         self._control.check()  # "all off" also puts the light out
         if went_out:
-            raise DeviceError(f"the {devices['light'].label} switched itself off; look at its interlock and its heat")
+            raise DeviceError(
+                f"the {devices['light'].label} switched itself off; look at its interlock and its heat"
+            )
         devices.timing.is_done()
         if len(step.patterns):
             devices.projector.describe()
         if elapsed_s > step.timeline.duration_s * 1.001 + SILENCE_S:
-            raise DeviceError(f"the {devices['timing'].label} did not finish within {SILENCE_S:g} s of its time")
+            raise DeviceError(
+                f"the {devices['timing'].label} did not finish within {SILENCE_S:g} s of its time"
+            )
         for camera, used in (("event", step.events), ("frame", step.frames)):
             if used and elapsed_s - self._heard_s[camera] > SILENCE_S + 2 * step.timeline.sync_period_s:
                 label = devices[f"{camera}_camera"].label
-                raise DeviceError(f"the {label} sent nothing for {SILENCE_S:g} s; look at its data and trigger cables")
+                raise DeviceError(
+                    f"the {label} sent nothing for {SILENCE_S:g} s; look at its data and trigger cables"
+                )
         log_bytes = self._path.with_suffix(SUFFIX).stat().st_size  # sealing copies it
         check_disk(self._path.parent, log_bytes, devices.rig.limits.disk_reserve_gb)
 
@@ -215,7 +225,9 @@ class Acquisition:
             if step.frames:
                 self._read_frames()
         if step.frames and not self._frames:
-            raise DeviceError(f"the {self._devices['frame_camera'].label} sent no frame; look at its trigger cable")
+            raise DeviceError(
+                f"the {self._devices['frame_camera'].label} sent no frame; look at its trigger cable"
+            )
 
     def _stop_cameras(self) -> None:
         """A camera that has failed must not keep the other's last data from the file."""

@@ -101,7 +101,9 @@ def _the_function(module: types.ModuleType, path: Path) -> Callable[..., Any]:
             f"it has {', '.join(found) or 'none'}"
         )
     if len(inspect.signature(candidates[0]).parameters) > 1 and _model(candidates[0]) is Parameters:
-        raise BadInput(f"{path}: the second argument of {candidates[0].__name__} needs a pydantic model as its type")
+        raise BadInput(
+            f"{path}: the second argument of {candidates[0].__name__} needs a pydantic model as its type"
+        )
     return candidates[0]
 
 

@@ -22,7 +22,11 @@ def well_exposed(
         rank = max(image.size - IGNORED_PIXELS, 0)
         peak = float(np.partition(image, rank, axis=None)[rank])
         room = TARGET_SHARE * (camera.full_scale - camera.dark_counts) / max(peak - camera.dark_counts, 1)
-        better_s = float(np.clip(exposure_s * (0.1 if peak >= camera.full_scale else room), camera.min_exposure_s, longest_s))
+        better_s = float(
+            np.clip(
+                exposure_s * (0.1 if peak >= camera.full_scale else room), camera.min_exposure_s, longest_s
+            )
+        )
         if not attempts_left or better_s == exposure_s or (0.8 < room < 1.25):
             break
         exposure_s = better_s
@@ -30,9 +34,16 @@ def well_exposed(
 
 
 def auto_exposure_s(
-    rig: Rig, name: str, current_a: float, period_s: float, region: Region | None = None, pattern: Mask | None = None
+    rig: Rig,
+    name: str,
+    current_a: float,
+    period_s: float,
+    region: Region | None = None,
+    pattern: Mask | None = None,
 ) -> float:
     """For frames `period_s` apart."""
     camera = rig.file.need("frame_camera")
-    longest_s = max(camera.longest_exposure_s(period_s, region.height if region else camera.height), camera.min_exposure_s)
+    longest_s = max(
+        camera.longest_exposure_s(period_s, region.height if region else camera.height), camera.min_exposure_s
+    )
     return rig.measure(name, lambda: well_exposed(rig, current_a, longest_s, region, pattern)[0], longest_s)

@@ -50,4 +50,6 @@ class History:
         for role, description in before.items():
             was, found = description.get("serial"), now.get(role, {}).get("serial")
             if was != found:
-                raise DeviceError(f"the {role.replace('_', ' ')} has the serial number {found}; the run began with {was}")
+                raise DeviceError(
+                    f"the {role.replace('_', ' ')} has the serial number {found}; the run began with {was}"
+                )

@@ -30,7 +30,9 @@ REOPEN_WAIT_S = 2.0
 class LiveRig(Rig):
     rehearsing = False
 
-    def __init__(self, plan: "Plan", devices: Devices, writer: RunWriter, control: Control, history: History) -> None:
+    def __init__(
+        self, plan: "Plan", devices: Devices, writer: RunWriter, control: Control, history: History
+    ) -> None:
         super().__init__(plan.rig)
         self._plan = plan
         self._devices = devices
@@ -96,7 +98,9 @@ class LiveRig(Rig):
             if clock.now_s() > deadline_s or self._control.abort.is_set():
                 stage.stop()
                 self._control.check()
-                raise DeviceError(f"the {self._devices['stage'].label} did not arrive within {LONGEST_MOVE_S} s")
+                raise DeviceError(
+                    f"the {self._devices['stage'].label} did not arrive within {LONGEST_MOVE_S} s"
+                )
             clock.sleep(0.01)
 
     def _record(self, step: Step) -> Recording:
@@ -125,7 +129,9 @@ class LiveRig(Rig):
             recording = open_recording(acquisition.run(lambda elapsed_s: self._show(step.name, elapsed_s)))
         except BaseException:
             self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
-            writer.note_if_possible("step cut", step=step.name, played_s=acquisition.lit_s, dose_mj_mm2=self.dose_mj_mm2)
+            writer.note_if_possible(
+                "step cut", step=step.name, played_s=acquisition.lit_s, dose_mj_mm2=self.dose_mj_mm2
+            )
             raise
         problems = [f"{step.name}: {problem}" for problem in recording.metadata.problems]
         self.note("step finished", step=step.name, problems=problems, dose_mj_mm2=self.dose_mj_mm2)
@@ -211,5 +217,7 @@ class LiveRig(Rig):
         steps = max(len(self._plan.steps), self._steps_done)
         left_s = max(total_s - done_s, 0)
         self._control.show_progress(
-            Progress(self._writer.path, step, self._steps_done, steps, fraction, left_s, self.dose_mj_mm2, paused)
+            Progress(
+                self._writer.path, step, self._steps_done, steps, fraction, left_s, self.dose_mj_mm2, paused
+            )
         )

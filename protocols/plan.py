@@ -62,12 +62,16 @@ class Plan:
         return [
             f"{self.protocol.title} on rig {self.rig.name}" + (" (simulated)" if self.rig.simulated else ""),
             f"steps: {len(self.steps)}",
-            f"duration: {self.duration_s:.4g} s" + (f" ({self.duration_s / 60:.0f} min)" * (self.duration_s > 120)),
+            f"duration: {self.duration_s:.4g} s"
+            + (f" ({self.duration_s / 60:.0f} min)" * (self.duration_s > 120)),
             f"light dose: {self.dose_mj_mm2:.4g} mJ/mm², of {self.rig.limits.max_dose_mj_mm2:g} allowed",
             f"disk: about {self.disk_bytes / 1e9:.3g} GB, of {free_bytes / 1e9:.3g} GB free "
             f"({self.frame_bytes / 1e9:.3g} GB of frames at {FRAME_COMPRESSION:.0%}, the largest step twice for "
             f"sealing, and {self.event_seconds:.4g} s at a million events a second)",
-            *(f"{name}: made {(now() - used.made).days} days ago" for name, used in self.calibrations.items()),
+            *(
+                f"{name}: made {(now() - used.made).days} days ago"
+                for name, used in self.calibrations.items()
+            ),
             *(f"needs a person: {question}" for question in dict.fromkeys(self.questions)),
             f"analysis: {self.analysis or 'none'}",
         ]

@@ -24,16 +24,22 @@ class Record(Parameters):
     cameras: Literal["both", "events", "frames"] = "both"
     excitation_mw_mm2: float = Field(3, ge=0, description="At the sample; a waveform's low level")
     waveform: Literal["constant", "triangle", "sawtooth", "sine", "square", "pulses", "samples"] = "constant"
-    dff: float = Field(0.3, ge=0, title="ΔF/F₀", description="A waveform's swing, as a fraction of its low level")
+    dff: float = Field(
+        0.3, ge=0, title="ΔF/F₀", description="A waveform's swing, as a fraction of its low level"
+    )
     frequency_hz: float = Field(20, gt=0, description="Of the waveform, the pulses or the samples")
     analysis: str = Field("activity", description="Runs when the recording ends; none for no analysis")
     threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")
     frame_rate_hz: float = Field(10, gt=0, le=2000)
     exposure_ms: float | None = Field(None, gt=0, description="Empty to set it by looking")
-    peak_mw_mm2: float | None = Field(None, ge=0, description="A waveform's high level, in place of dff", **ADVANCED)
+    peak_mw_mm2: float | None = Field(
+        None, ge=0, description="A waveform's high level, in place of dff", **ADVANCED
+    )
     pulse_ms: float = Field(10, gt=0, description="For pulses", **ADVANCED)
     samples: InputFile | None = Field(None, description="For samples: one column of mW/mm²", **ADVANCED)
-    frame_region: tuple[int, int, int, int] | None = Field(None, description="x, y, width, height", **ADVANCED)
+    frame_region: tuple[int, int, int, int] | None = Field(
+        None, description="x, y, width, height", **ADVANCED
+    )
     filter: str = Field("", description="Empty to leave the wheel as it is", **ADVANCED)
 
     @property
@@ -56,12 +62,16 @@ def record(rig: Rig, params: Record) -> None:
             frames = Frames(params.exposure_ms / 1000, region)
         else:
             frames = Frames(auto_exposure_s(rig, "exposure", timeline.led.peak_a, period_s, region), region)
-    rig.record("record", timeline, events=params.cameras != "frames", frames=frames, threshold=params.threshold)
+    rig.record(
+        "record", timeline, events=params.cameras != "frames", frames=frames, threshold=params.threshold
+    )
 
 
 def _waveform(rig: Rig, params: Record) -> Waveform:
     low_a = rig.file.current_a(params.excitation_mw_mm2)
-    high_a = low_a * (1 + params.dff) if params.peak_mw_mm2 is None else rig.file.current_a(params.peak_mw_mm2)
+    high_a = (
+        low_a * (1 + params.dff) if params.peak_mw_mm2 is None else rig.file.current_a(params.peak_mw_mm2)
+    )
     if (params.samples is None) == (params.waveform == "samples"):
         raise BadInput("waveform = samples and a samples file go together")
     match params.waveform:
@@ -70,10 +80,14 @@ def _waveform(rig: Rig, params: Record) -> Waveform:
         case "pulses":
             count = int(min(max(params.duration_s * params.frequency_hz + 1e-9, 1), 2e6))
             period_s = 1 / params.frequency_hz
-            return PulseTrain(base_a=low_a, peaks_a=(high_a,) * count, width_s=params.pulse_ms / 1000, period_s=period_s)
+            return PulseTrain(
+                base_a=low_a, peaks_a=(high_a,) * count, width_s=params.pulse_ms / 1000, period_s=period_s
+            )
         case "samples":
             assert params.samples
             levels_mw_mm2 = read_numbers(params.samples, ["excitation_mw_mm2"])[:, 0].tolist()
-            return Samples(values_a=tuple(map(rig.file.current_a, levels_mw_mm2)), rate_hz=params.frequency_hz)
+            return Samples(
+                values_a=tuple(map(rig.file.current_a, levels_mw_mm2)), rate_hz=params.frequency_hz
+            )
         case shape:
             return Periodic(shape=shape, low_a=low_a, high_a=high_a, frequency_hz=params.frequency_hz)

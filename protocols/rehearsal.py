@@ -27,7 +27,9 @@ class NoRecording(Recording):
 
     def __init__(self, step: Step, rig: RigFile) -> None:
         setup = step.event_setup(rig)
-        metadata = Metadata(step=step.name, events=setup, tags=step.tags, complete=False, simulated=rig.simulated)
+        metadata = Metadata(
+            step=step.name, events=setup, tags=step.tags, complete=False, simulated=rig.simulated
+        )
         super().__init__(Path(step.name), setup.width if setup else 1, setup.height if setup else 1, metadata)
 
     def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
@@ -54,7 +56,9 @@ class Rehearsal(Rig):
 
     @property
     def devices(self) -> Devices:
-        raise BadInput("a rehearsal has no devices; use rig.devices inside rig.measure, or check rig.rehearsing")
+        raise BadInput(
+            "a rehearsal has no devices; use rig.devices inside rig.measure, or check rig.rehearsing"
+        )
 
     def calibration(self, kind: type[Kind]) -> Kind:
         if kind.protocol not in self.calibrations:

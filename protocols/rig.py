@@ -84,6 +84,10 @@ class Rig(ABC):
         with self._lit(current_a, pattern):
             yield
 
+    def use(self, role: str) -> None:
+        """Say that `measure` or `watch` functions will use this device, so that a rig without it is refused early."""
+        self.file.need(role)
+
     def spend(self, dose_mj_mm2: float) -> None:
         """Count light that is about to be given; past the rig's limit it is refused."""
         limit_mj_mm2 = self.file.limits.max_dose_mj_mm2
@@ -97,11 +101,18 @@ class Rig(ABC):
     def calibration_header(self) -> dict[str, Any]:
         """The fields that every new Calibration shares."""
         file = self.file
-        return {"made": now(), "rig": file.name, "simulated": file.simulated, "optics": file.calibrated_optics()}
+        return {
+            "made": now(),
+            "rig": file.name,
+            "simulated": file.simulated,
+            "optics": file.calibrated_optics(),
+        }
 
     def _claim(self, name: str) -> None:
         if name in self._names:
-            raise BadInput(f"two steps are named {name!r}; each needs its own name, so that the run can be resumed")
+            raise BadInput(
+                f"two steps are named {name!r}; each needs its own name, so that the run can be resumed"
+            )
         self._names.add(name)
 
     @property

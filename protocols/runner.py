@@ -46,7 +46,9 @@ def find_calibration(rig: RigFile, kind: type[Kind]) -> Kind:
     return find()
 
 
-def plan(protocol: str | Path, rig: RigFile | str | Path = "virtual", params: Mapping[str, Any] | None = None) -> Plan:
+def plan(
+    protocol: str | Path, rig: RigFile | str | Path = "virtual", params: Mapping[str, Any] | None = None
+) -> Plan:
     """The dry run."""
     rig = rig if isinstance(rig, RigFile) else load_rig(rig)
     return make_plan(load_protocol(protocol), rig, params or {}, partial(find_calibration, rig))
@@ -65,7 +67,9 @@ def run_folder(plan: Plan, out: Path | str | None = None, parent: Path | None = 
     return folder
 
 
-def start(plan: Plan, out: Path | str | None = None, control: Control | None = None, opener: Opener | None = None) -> Run:
+def start(
+    plan: Plan, out: Path | str | None = None, control: Control | None = None, opener: Opener | None = None
+) -> Run:
     """Acquire, without analysing. `opener` supplies the devices; by default they are opened and closed here."""
     folder, control = run_folder(plan, out), control or Control()
     with opener(plan.rig) if opener else Devices(plan.rig, ask=control.ask) as devices:
@@ -92,7 +96,10 @@ def start(plan: Plan, out: Path | str | None = None, control: Control | None = N
 
 
 def carry_on(
-    path: Path | str, repeat_stimuli: bool = False, control: Control | None = None, opener: Opener | None = None
+    path: Path | str,
+    repeat_stimuli: bool = False,
+    control: Control | None = None,
+    opener: Opener | None = None,
 ) -> Run:
     """Finish a run with the script, parameters, rig and calibrations that are stored in it."""
     run, control = Run(path), control or Control()
@@ -135,10 +142,15 @@ def _changes(run: Run, resumed: Plan) -> list[str]:
     record, changes = run.record, []
     if is_script(record.protocol):
         script = Path(record.protocol)
-        if script.is_file() and script.read_text(encoding="utf-8-sig", errors="replace") != record.protocol_source:
+        if (
+            script.is_file()
+            and script.read_text(encoding="utf-8-sig", errors="replace") != record.protocol_source
+        ):
             changes.append(f"{script} has changed; the run goes on with the script that it began with")
     elif resumed.protocol.source != record.protocol_source:
-        changes.append(f"the protocol {record.protocol} has changed since evrig {record.software_version} began the run")
+        changes.append(
+            f"the protocol {record.protocol} has changed since evrig {record.software_version} began the run"
+        )
     origin = resumed.rig.origin
     if origin and (not Path(origin).suffix or Path(origin).is_file()):
         present = load_rig(origin).model_dump(mode="json", exclude_none=True)
@@ -151,7 +163,9 @@ def _changes(run: Run, resumed: Plan) -> list[str]:
     return changes
 
 
-def _perform(plan: Plan, devices: Devices, writer: RunWriter, control: Control, history: History, event: str) -> None:
+def _perform(
+    plan: Plan, devices: Devices, writer: RunWriter, control: Control, history: History, event: str
+) -> None:
     rig = LiveRig(plan, devices, writer, control, history)
     status: Status = "failed"
     message = ""
@@ -167,10 +181,14 @@ def _perform(plan: Plan, devices: Devices, writer: RunWriter, control: Control, 
         raise
     except Aborted:
         status, message = "aborted", "stopped by the user"
-        raise RunAborted(f"the run was aborted; the light is off, and what was recorded is in {writer.path}") from None
+        raise RunAborted(
+            f"the run was aborted; the light is off, and what was recorded is in {writer.path}"
+        ) from None
     except (Exception, SystemExit) as error:
         message = located(error, plan.protocol.name)
-        raise RunFailed(f"{message}. What was recorded is in {writer.path}; `evrig resume` carries on") from error
+        raise RunFailed(
+            f"{message}. What was recorded is in {writer.path}; `evrig resume` carries on"
+        ) from error
     finally:
         writer.note_if_possible(f"run {status}", message=message, dose_mj_mm2=rig.dose_mj_mm2)
         with contextlib.suppress(OSError):  # on a full disk it stays "running", and opens as interrupted

@@ -25,9 +25,13 @@ class Frames:
         camera = rig.need("frame_camera")
         sensor = Region(0, 0, camera.width, camera.height)
         if self.region and (self.region.within(sensor) != self.region or min(self.region[2:]) < 1):
-            raise BadInput(f"{self.region} is not within the frame camera's {camera.width} x {camera.height} pixels")
+            raise BadInput(
+                f"{self.region} is not within the frame camera's {camera.width} x {camera.height} pixels"
+            )
         if not self.exposure_s >= camera.min_exposure_s:
-            raise BadInput(f"an exposure of {self.exposure_s:g} s is under the shortest, {camera.min_exposure_s:g} s")
+            raise BadInput(
+                f"an exposure of {self.exposure_s:g} s is under the shortest, {camera.min_exposure_s:g} s"
+            )
         return self.region or sensor
 
 
@@ -70,7 +74,9 @@ class Step:
         for pattern in self.patterns:
             projector = rig.need("projector")
             if pattern.shape != (projector.height, projector.width):
-                raise BadInput(f"a pattern has the shape {pattern.shape}, not {projector.height, projector.width}")
+                raise BadInput(
+                    f"a pattern has the shape {pattern.shape}, not {projector.height, projector.width}"
+                )
 
     def event_setup(self, rig: RigFile) -> EventSetup | None:
         if not self.events:

@@ -75,6 +75,8 @@ def latest_calibration(kind: type[Kind], rig: str, simulated: bool, optics: dict
     cause = f"rig {rig} has not been calibrated"
     if candidates:
         then = candidates[-1].optics
-        changes = [f"{key} was {then.get(key)}, now {optics[key]}" for key in optics if then.get(key) != optics[key]]
+        changes = [
+            f"{key} was {then.get(key)}, now {optics[key]}" for key in optics if then.get(key) != optics[key]
+        ]
         cause = f"the calibration of rig {rig} is for other optics ({'; '.join(changes)})"
     raise MissingCalibration(f"{cause}: run {kind.protocol} first", kind.protocol)

@@ -9,8 +9,12 @@ from evrig.recordings.recording import Recording
 
 class Activity(Parameters):
     bin_ms: float = Field(10, ge=0.001, le=3_600_000, description="Width of the time bins")
-    mask_hot_pixels: bool = Field(False, description="Leave hot pixels out of the files too; figures always do")
-    rois: InputFile | None = Field(None, description="A label TIFF or ImageJ ROIs, to get each one's event rate")
+    mask_hot_pixels: bool = Field(
+        False, description="Leave hot pixels out of the files too; figures always do"
+    )
+    rois: InputFile | None = Field(
+        None, description="A label TIFF or ImageJ ROIs, to get each one's event rate"
+    )
 
 
 def activity(recording: Recording, params: Activity) -> Result:

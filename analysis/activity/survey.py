@@ -39,7 +39,9 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
     bins = bin_count(start_us, stop_us, bin_us)
     labels = read_labels(params.rois, recording.shape) if params.rois else None
     if labels is not None and int(labels.max()) * bins > MAX_ROI_BINS:
-        raise BadInput(f"{labels.max()} ROIs in {bins} bins are more than {MAX_ROI_BINS} values; widen bin_ms")
+        raise BadInput(
+            f"{labels.max()} ROIs in {bins} bins are more than {MAX_ROI_BINS} values; widen bin_ms"
+        )
 
     spread = AccumulationSpread(recording.shape, start_us, bin_us, bins)
 
@@ -86,7 +88,9 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
     ]
     outlines: list[Outline] = []
     if labels is not None:
-        by_roi = label_counts(recording.events(start_us, stop_us), labels * kept, start_us, bin_us, bins).sum(axis=1)
+        by_roi = label_counts(recording.events(start_us, stop_us), labels * kept, start_us, bin_us, bins).sum(
+            axis=1
+        )
         result.tables["roi_rates"] = {"time_s": edges_s[:-1]} | {
             f"roi_{number}": row / widths_ms for number, row in enumerate(by_roi, 1)
         }
@@ -121,10 +125,15 @@ def _event_frames(recording: Recording, bin_us: int, by_bin: Any, activity: Any,
     )
     starts_us = recording.span_us[0] + bin_us * np.arange(first, first + EVENT_FRAMES)
     frames = np.array(
-        [(count_image(recording.events(t, t + bin_us), recording.shape) * ~hot)[:, *crop] for t in starts_us.tolist()]
+        [
+            (count_image(recording.events(t, t + bin_us), recording.shape) * ~hot)[:, *crop]
+            for t in starts_us.tolist()
+        ]
     )
     full = np.quantile(frames[frames > 0], 0.9) if frames.any() else 1
-    tiles = np.pad(green_magenta(frames[:, 1], frames[:, 0], full), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=90)
+    tiles = np.pad(
+        green_magenta(frames[:, 1], frames[:, 0], full), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=90
+    )
     sheet = np.vstack([np.hstack(tuple(row)) for row in np.split(tiles, 2)])
     caption = f"Bins of {bin_us / 1000:g} ms from {first * bin_us / 1e6:g} s on, row by row. ON is green, OFF magenta."
     return Picture("Event frames", sheet, caption=caption, wide=True)

@@ -21,7 +21,9 @@ def bin_count(start_us: int, stop_us: int, bin_us: int) -> int:
     """Bins lie on a fixed grid from the start. The last may be partial."""
     bins = -(-(stop_us - start_us) // bin_us)
     if bins > MAX_BINS:
-        raise BadInput(f"bins of {bin_us / 1000:g} ms would number {bins}, and {MAX_BINS} is the most; widen them")
+        raise BadInput(
+            f"bins of {bin_us / 1000:g} ms would number {bins}, and {MAX_BINS} is the most; widen them"
+        )
     return bins
 
 
@@ -76,7 +78,9 @@ def label_counts(
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_label_counts(counts: Any, labels: Any, start_us: int, bin_us: int, t_us: Any, x: Any, y: Any, on: Any) -> None:
+def _add_label_counts(
+    counts: Any, labels: Any, start_us: int, bin_us: int, t_us: Any, x: Any, y: Any, on: Any
+) -> None:
     now, from_us, to_us = 0, 0, 0
     for i in range(len(t_us)):
         if not from_us <= t_us[i] < to_us:
@@ -113,7 +117,9 @@ class AccumulationSpread:
 
     def __init__(self, shape: tuple[int, int], start_us: int, bin_us: int, bins: int) -> None:
         self._grid = start_us, bin_us, bins
-        self._state = np.zeros((*shape, 4))  # level, the bin since which it holds, its sum, the sum of its squares
+        self._state = np.zeros(
+            (*shape, 4)
+        )  # level, the bin since which it holds, its sum, the sum of its squares
 
     def add(self, events: Events) -> None:
         _add_levels(self._state, *self._grid, *events.columns())
@@ -122,11 +128,15 @@ class AccumulationSpread:
         level, since, total, squares = np.moveaxis(self._state, -1, 0)
         bins = self._grid[2]
         mean = (total + level * (bins - since)) / bins
-        return np.sqrt(np.maximum((squares + level**2 * (bins - since)) / bins - mean**2, 0)).astype(np.float32)
+        return np.sqrt(np.maximum((squares + level**2 * (bins - since)) / bins - mean**2, 0)).astype(
+            np.float32
+        )
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_levels(state: Any, start_us: int, bin_us: int, bins: int, t_us: Any, x: Any, y: Any, on: Any) -> None:
+def _add_levels(
+    state: Any, start_us: int, bin_us: int, bins: int, t_us: Any, x: Any, y: Any, on: Any
+) -> None:
     now, from_us, to_us = 0, 0, 0
     for i in range(len(t_us)):
         if not from_us <= t_us[i] < to_us:

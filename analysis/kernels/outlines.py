@@ -15,6 +15,10 @@ def label_outlines(labels: NDArray[Any]) -> list[Outline]:
     outlines = []
     for number, box in enumerate(ndimage.find_objects(labels), 1):
         if box:
-            border = max(find_contours(np.pad(labels[box] == number, 1), 0.5, fully_connected="high"), key=len)
-            outlines.append(Outline(border[:, ::-1] + np.array([box[1].start - 1, box[0].start - 1]), f"roi_{number}"))
+            border = max(
+                find_contours(np.pad(labels[box] == number, 1), 0.5, fully_connected="high"), key=len
+            )
+            outlines.append(
+                Outline(border[:, ::-1] + np.array([box[1].start - 1, box[0].start - 1]), f"roi_{number}")
+            )
     return outlines

@@ -80,7 +80,9 @@ class VirtualStage(Stage):
         if not (abs(x_um) <= travel_um and abs(y_um) <= travel_um):
             raise BadInput(f"({x_um:g}, {y_um:g}) µm is past the stage's travel of {travel_um:g} µm")
         if not 0 < speed_um_s <= max_speed_um_s:
-            raise BadInput(f"{speed_um_s:g} µm/s is outside the stage's speeds, up to {max_speed_um_s:g} µm/s")
+            raise BadInput(
+                f"{speed_um_s:g} µm/s is outside the stage's speeds, up to {max_speed_um_s:g} µm/s"
+            )
         bench = self._bench
         with bench.up_to_date():
             start_s, start_um = bench.time_s, bench.stage_um(bench.time_s)

@@ -109,7 +109,9 @@ class Bench:
         share = optics.event_share if port == "events" else 1 - optics.event_share
         magnification = optics.magnification * (optics.event_relay if port == "events" else 1)
         passed = self.transmission * (share if self.port is None else self.port == port)
-        return self.excitation_mw_mm2(time_s) * (UW_PER_MW * passed * self.specimen.unbleached / magnification**2)
+        return self.excitation_mw_mm2(time_s) * (
+            UW_PER_MW * passed * self.specimen.unbleached / magnification**2
+        )
 
     def specimen_view(self, time_s: float) -> View:
         x_um, y_um = self.stage_um(time_s)
@@ -136,8 +138,12 @@ class Bench:
         stop_s = start_s + (min(now_s, next_pattern_s) - start_s) / max(pieces, 1)
 
         first = self.scene()
-        excitation_mw_mm2 = self.excitation_mw_mm2(start_s + (stop_s - start_s) * (np.arange(64) + 0.5) / 64).mean()
-        self.specimen.absorb(start_s, stop_s, excitation_mw_mm2 * (stop_s - start_s), self._lit_share(first.view))
+        excitation_mw_mm2 = self.excitation_mw_mm2(
+            start_s + (stop_s - start_s) * (np.arange(64) + 0.5) / 64
+        ).mean()
+        self.specimen.absorb(
+            start_s, stop_s, excitation_mw_mm2 * (stop_s - start_s), self._lit_share(first.view)
+        )
         self.time_s = stop_s
         if moving or np.isfinite(self.specimen.keyframe_s):
             self._scene = None
@@ -162,5 +168,7 @@ class Bench:
         sync, origin_s, width_s = self.timeline.sync, self.starts_s[-1], self.timeline.pulse_width_s
         first = max(int((start_s - origin_s) / sync.period_s) - 1, 0)
         pulses = range(first, min(int((stop_s - origin_s) / sync.period_s) + 2, sync.count))
-        edges = [(origin_s + k * sync.period_s + late_s, not late_s) for k in pulses for late_s in (0, width_s)]
+        edges = [
+            (origin_s + k * sync.period_s + late_s, not late_s) for k in pulses for late_s in (0, width_s)
+        ]
         return [edge for edge in edges if start_s <= edge[0] < stop_s]

@@ -99,7 +99,9 @@ class VirtualEventCamera(EventCamera):
     def observe(self, stretch: Stretch) -> None:
         seconds = stretch.stop_s - stretch.start_s
         steps = max(round(seconds / self._bench.specimen.step_s), 1)
-        uw_mm2 = self._bench.uw_mm2("events", stretch.start_s + seconds * np.arange(1, steps + 1) / steps - 1e-9)
+        uw_mm2 = self._bench.uw_mm2(
+            "events", stretch.start_s + seconds * np.arange(1, steps + 1) / steps - 1e-9
+        )
         region = self.view.covered_by(stretch.first.view, stretch.last.view)
         first, last = self._image(stretch.first, region), self._image(stretch.last, region)
         overflows = self.pixels.overflows

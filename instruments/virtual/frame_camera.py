@@ -26,7 +26,9 @@ class ScmosSettings(Mounting, FrameCameraSettings):
     pixel_um: PositiveFloat = 13
     row_readout_s: PositiveFloat = 4e-6
     offset_um: tuple[float, float] = (-9, 5)
-    transmission: float = Field(0.01, gt=0, le=1, description="Of a neutral filter that allows 10 Hz exposures")
+    transmission: float = Field(
+        0.01, gt=0, le=1, description="Of a neutral filter that allows 10 Hz exposures"
+    )
 
     def open(self, site: Site) -> FrameCamera:
         return VirtualScmos(Bench.of(site), self)
@@ -59,7 +61,10 @@ class VirtualScmos(FrameCamera):
         if not self._settings.min_exposure_s <= exposure_s <= MAX_EXPOSURE_S:
             shortest_s = self._settings.min_exposure_s
             raise BadInput(f"an exposure of {exposure_s:g} s is outside {shortest_s:g} to {MAX_EXPOSURE_S} s")
-        if not (0 <= region.x < region.x + region.width <= width and 0 <= region.y < region.y + region.height <= height):
+        if not (
+            0 <= region.x < region.x + region.width <= width
+            and 0 <= region.y < region.y + region.height <= height
+        ):
             raise BadInput(f"{region} is not within the sensor's {width} x {height} pixels")
         self._exposure_s, self._region = round(exposure_s, 6), region
         return self._exposure_s, region
@@ -106,7 +111,9 @@ class VirtualScmos(FrameCamera):
                 self._pulses += 1
 
     def _expose(self, number: int, start_s: float) -> None:
-        self._exposure = _Exposure(number, start_s, np.zeros((self._region.height, self._region.width), np.float32))
+        self._exposure = _Exposure(
+            number, start_s, np.zeros((self._region.height, self._region.width), np.float32)
+        )
         self._ready_s = start_s + self._exposure_s + self._region.height * self._settings.row_readout_s
 
     def _collect(self, stretch: Stretch) -> None:
@@ -127,7 +134,9 @@ class VirtualScmos(FrameCamera):
         for light, source in parts if uj_mm2.any() else ():
             lit = self.view.covered_by(source).within(self._region)
             place = Region(lit.x - self._region.x, lit.y - self._region.y, lit.width, lit.height)
-            exposure.electrons[place.slices] += self.view.sees(light, source, lit) * self._electrons_per_uj_mm2
+            exposure.electrons[place.slices] += (
+                self.view.sees(light, source, lit) * self._electrons_per_uj_mm2
+            )
         if end_s <= stretch.stop_s + 1e-9:
             self._frames.append((exposure.number, self._read_out(exposure.electrons)))
             self._exposure = None

@@ -147,5 +147,7 @@ class VirtualDmd(Projector):
     def _light_on(self, pattern: Mask, specimen: View) -> Grid:
         region = self.view.covered_by(specimen)
         passed = np.zeros(self.view.shape, np.float32)
-        passed[region.slices] = self._flatness[region.slices] * np.maximum(pattern[region.slices], self._leakage)
+        passed[region.slices] = self._flatness[region.slices] * np.maximum(
+            pattern[region.slices], self._leakage
+        )
         return specimen.sees(passed, self.view)

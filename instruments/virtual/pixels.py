@@ -33,7 +33,11 @@ class PixelPhysics(Parameters):
 
 class Pixels:
     def __init__(
-        self, shape: tuple[int, int], physics: PixelPhysics, electrons_per_uw_mm2: float, random: np.random.Generator
+        self,
+        shape: tuple[int, int],
+        physics: PixelPhysics,
+        electrons_per_uw_mm2: float,
+        random: np.random.Generator,
     ) -> None:
         self._physics = physics
         self._random = random
@@ -56,7 +60,9 @@ class Pixels:
         self.state[LEVEL] = np.log(DARK_ELECTRONS_PER_S)
         self.state[LEVEL][region.slices] = np.log(uw_mm2 * self._electrons_per_uw_mm2 + DARK_ELECTRONS_PER_S)
 
-    def follow(self, region: Region, first: Grid, last: Grid, uw_mm2: NDArray[Any], step_s: float) -> Crossings:
+    def follow(
+        self, region: Region, first: Grid, last: Grid, uw_mm2: NDArray[Any], step_s: float
+    ) -> Crossings:
         """Step the region's pixels. Their light goes from `first` to `last`, times `uw_mm2` at each step's end."""
         late = np.arange(1, len(uw_mm2) + 1) / len(uw_mm2)
         weights = (np.array([1 - late, late]) * uw_mm2 * self._electrons_per_uw_mm2).astype(np.float32)
@@ -117,7 +123,11 @@ def _step(
     change = np.empty(width, np.float32)
     for row in range(rates.shape[0]):
         y, right = top + row, left + width
-        level, noise, excess = state[LEVEL, y, left:right], state[NOISE, y, left:right], state[EXCESS, y, left:right]
+        level, noise, excess = (
+            state[LEVEL, y, left:right],
+            state[NOISE, y, left:right],
+            state[EXCESS, y, left:right],
+        )
         blind_s, leak = state[BLIND_S, y, left:right], state[LEAK, y, left:right]
         on, off = state[ON, y, left:right], state[OFF, y, left:right]
         for step in range(rates.shape[1]):
@@ -157,7 +167,9 @@ def _step(
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _leak(state: Any, left: int, top: int, width: int, height: int, seconds: float, times_s: Any, codes: Any) -> int:
+def _leak(
+    state: Any, left: int, top: int, width: int, height: int, seconds: float, times_s: Any, codes: Any
+) -> int:
     count, columns, elapsed_s = 0, state.shape[2], np.float32(seconds)
     for y in range(state.shape[1]):
         excess, on, leak = state[EXCESS, y], state[ON, y], state[LEAK, y]

@@ -32,7 +32,12 @@ class ReplaySettings(VirtualSettings, EventCameraSettings):
         if not isinstance(values, Mapping) or not isinstance(values.get("file"), str | Path):
             return values
         recording = open_recording(values["file"])
-        return {**values, "file": recording.path.absolute(), "width": recording.width, "height": recording.height}
+        return {
+            **values,
+            "file": recording.path.absolute(),
+            "width": recording.width,
+            "height": recording.height,
+        }
 
     def nominal_contrast(self, threshold: int) -> float:
         return self.contrast
@@ -65,7 +70,9 @@ class ReplayCamera(EventCamera):
     def read(self) -> Readout:
         with self._bench.up_to_date():
             parts, self._readouts = self._readouts, []
-        return Readout(Events.join([part.events for part in parts]), Triggers.join([part.triggers for part in parts]))
+        return Readout(
+            Events.join([part.events for part in parts]), Triggers.join([part.triggers for part in parts])
+        )
 
     def stop(self) -> None:
         with self._bench.up_to_date():
@@ -80,7 +87,9 @@ class ReplayCamera(EventCamera):
 
     def observe(self, stretch: Stretch) -> None:
         start_us, stop_us = round(stretch.start_s * 1e6), round(stretch.stop_s * 1e6)
-        edges = np.array([(round(time_s * 1e6), 0, rising) for time_s, rising in stretch.sync_edges], np.int64)
+        edges = np.array(
+            [(round(time_s * 1e6), 0, rising) for time_s, rising in stretch.sync_edges], np.int64
+        )
         if len(edges) and not self._synced:
             self._synced = True
             self._rewind(int(edges[0, 0]))

@@ -48,7 +48,7 @@ class Specimen(ABC):
 
 
 class SpecimenSettings(Parameters):
-    kind: str = ""
+    kind: str = "pollen"
 
     @abstractmethod
     def build(self, random: np.random.Generator) -> Specimen: ...

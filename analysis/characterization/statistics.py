@@ -1,0 +1,132 @@
+"""From steps to conditions, the least detectable ΔF/F₀ and the best threshold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import isotonic_regression
+
+SETTING = ["threshold", "irradiance_uw_mm2"]
+ZERO_EVENTS_BOUND = 3  # with no event seen, the mean is under 3 at 95 % confidence
+DRAWS = 200
+NOT_REACHED = "not reached"
+
+
+def _pooled(steps: pd.DataFrame) -> dict[str, Any]:
+    """The rate's error is that of counting, or the scatter of the repeats where that is larger."""
+    events, duration_ms = steps["events"].sum(), steps["duration_ms"].sum()
+    scatter = (steps["events"] / steps["duration_ms"]).sem() if len(steps) > 1 else 0
+    return {
+        "rate": events / duration_ms,
+        "error": max(np.sqrt(max(events, 1)) / duration_ms, scatter),
+        "bound": ZERO_EVENTS_BOUND / duration_ms,
+        "irradiance": steps["measured_irradiance_uw_mm2"].mean(),
+    }
+
+
+def backgrounds(steps: pd.DataFrame, pixels: int) -> pd.DataFrame:
+    rows = []
+    for setting, repeats in steps[steps["set_dff"] == 0].groupby(SETTING):
+        pooled = _pooled(repeats)
+        rows.append(
+            (
+                *setting,
+                pooled["irradiance"],
+                pooled["rate"],
+                pooled["error"],
+                1000 * pooled["rate"] / pixels,
+                pooled["bound"],
+            )
+        )
+    names = [
+        "measured_irradiance_uw_mm2",
+        "background_per_ms",
+        "background_error_per_ms",
+        "background_hz_per_pixel",
+        "bound",
+    ]
+    return pd.DataFrame(rows, columns=SETTING + names)
+
+
+def conditions(steps: pd.DataFrame, background: pd.DataFrame) -> pd.DataFrame:
+    """Repeats are pooled. A condition whose steady light was not recorded yet has no SBR."""
+    rows, by_setting = [], background.set_index(SETTING)
+    for (threshold, irradiance, set_dff), repeats in steps[steps["set_dff"] > 0].groupby(
+        [*SETTING, "set_dff"]
+    ):
+        signal = _pooled(repeats)
+        steady = by_setting.reindex([(threshold, irradiance)]).iloc[0].astype(float)
+        floor = steady["background_per_ms"] or steady["bound"]
+        sbr = signal["rate"] / floor
+        rows.append(
+            {
+                "threshold": threshold,
+                "irradiance_uw_mm2": irradiance,
+                "dff": repeats["dff"].mean(),
+                "event_rate_per_ms": signal["rate"],
+                "background_per_ms": steady["background_per_ms"],
+                "sbr": sbr,
+                "sbr_error": np.hypot(signal["error"], sbr * steady["background_error_per_ms"]) / floor,
+                "sbr_is_lower_bound": steady["background_per_ms"] == 0,
+                "excess_sbr": sbr - 1,
+                "event_rate_error_per_ms": signal["error"],
+                "background_error_per_ms": steady["background_error_per_ms"],
+                "set_dff": set_dff,
+                "dff_error": np.sqrt((repeats["dff_error"] ** 2).sum()) / len(repeats),
+                "measured_irradiance_uw_mm2": signal["irradiance"],
+                "repeats": len(repeats),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def first_crossing(dffs: Any, sbrs: Any, target: float) -> float:
+    """On a monotone fit that starts at no signal, where the SBR is 1. It is never extrapolated: NaN if not reached."""
+    order = np.argsort(dffs)
+    dffs = np.append(0, np.asarray(dffs)[order])
+    fit = np.append(1, np.maximum(isotonic_regression(np.asarray(sbrs)[order]).x, 1))
+    above = int(np.argmax(fit >= target))
+    return (
+        float(np.interp(target, fit[above - 1 : above + 1], dffs[above - 1 : above + 1])) if above else np.nan
+    )
+
+
+def minimum_dffs(table: pd.DataFrame, targets: Sequence[float]) -> pd.DataFrame:
+    """Its range holds 68 % of the crossings when signal and background are drawn again within their errors."""
+    rows, random = [], np.random.default_rng(0)
+    for (threshold, irradiance), curve in table.dropna(subset=["sbr", "dff"]).groupby(SETTING):
+        dffs, sbrs, steady = curve["dff"].to_numpy(), curve["sbr"].to_numpy(), curve.iloc[0]
+        rates = random.normal(
+            curve["event_rate_per_ms"], curve["event_rate_error_per_ms"], (DRAWS, len(curve))
+        )
+        floor = steady["background_per_ms"] or ZERO_EVENTS_BOUND * steady["background_error_per_ms"]
+        drawn = rates / (
+            floor * np.exp(random.normal(0, steady["background_error_per_ms"] / floor, (DRAWS, 1)))
+        )
+        for target in targets:
+            least = first_crossing(dffs, sbrs, target)
+            crossings = np.nan_to_num([first_crossing(dffs, draw, target) for draw in drawn], nan=np.inf)
+            ends = np.quantile(crossings, [0.16, 0.84], method="nearest")
+            low, high = np.where(np.isfinite(ends) & np.isfinite(least), ends, np.nan)
+            status = (
+                NOT_REACHED
+                if np.isnan(least)
+                else "below the least tested"
+                if least < dffs.min()
+                else "reached"
+            )
+            rows.append((threshold, irradiance, target, least, low, high, status))
+    return pd.DataFrame(
+        rows, columns=[*SETTING, "target_sbr", "min_dff", "min_dff_low", "min_dff_high", "status"]
+    )
+
+
+def recommendations(minimums: pd.DataFrame, target: float) -> pd.DataFrame:
+    """For each irradiance, the threshold that reaches the target with the smallest ΔF/F₀."""
+    rows = []
+    for irradiance, choices in minimums[minimums["target_sbr"] == target].groupby("irradiance_uw_mm2"):
+        best = choices.sort_values("min_dff").iloc[0]
+        threshold = NOT_REACHED if np.isnan(best["min_dff"]) else int(best["threshold"])
+        rows.append((irradiance, target, threshold, best["min_dff"]))
+    return pd.DataFrame(rows, columns=["irradiance_uw_mm2", "target_sbr", "threshold", "min_dff"])

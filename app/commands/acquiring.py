@@ -1,0 +1,85 @@
+"""Commands that record."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evrig.app.commands.options import OutOption, ParamsOption, RigOption, SetOption, gather_values, say
+
+DEMO = {"duration_s": 1.0, "settle_s": 0.5, "repeats": 1, "reference_every": 0, "sample": "demo"}
+
+
+def run(
+    protocol: Annotated[str, typer.Argument(help="A name from `evrig list`, or a .py file.")],
+    rig: RigOption,
+    params: ParamsOption = None,
+    settings: SetOption = None,
+    out: OutOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check it, and show time, dose and disk.")
+    ] = False,
+) -> None:
+    """Run a protocol, and analyse what it recorded."""
+    values = gather_values(params, settings)
+    if dry_run:
+        from evrig.protocols.runner import plan, run_folder
+
+        planned = plan(protocol, rig, values)
+        print("\n".join(planned.describe(run_folder(planned, out))))
+    else:
+        _acquire(protocol, rig, values, out)
+
+
+def resume(
+    run: Annotated[Path, typer.Argument(metavar="RUN")],
+    repeat_stimuli: Annotated[
+        bool, typer.Option("--repeat-stimuli", help="Give a stimulus that was cut again.")
+    ] = False,
+) -> None:
+    """Carry on with a run that was cut short. Finished steps are kept."""
+    from evrig.app.commands.watching import in_rig_process
+    from evrig.instruments.rig_file import RigFile
+    from evrig.protocols import jobs
+    from evrig.recordings.parameters import parse
+    from evrig.recordings.run import read_record
+
+    rig = parse(RigFile, read_record(run).rig, f"the rig stored in {run}")
+    _analyse(in_rig_process(rig, jobs.resume, run, repeat_stimuli))
+
+
+def demo(out: OutOption = None) -> None:
+    """A short characterization sweep on the virtual rig, analysed. It is shown if there is a display."""
+    from evrig.app.launch import has_display, open_window
+
+    path = _acquire("characterize", "virtual", DEMO, out)
+    if has_display():
+        open_window(path)
+
+
+def _acquire(protocol: str, rig: str, values: dict[str, Any], out: Path | None) -> Path:
+    from evrig.app.commands.watching import in_rig_process
+    from evrig.instruments.rig_file import load_rig
+    from evrig.protocols import jobs
+
+    return _analyse(in_rig_process(load_rig(rig), jobs.run, protocol, values, out))
+
+
+def _analyse(path: Path) -> Path:
+    from evrig.analysis.engine import analyze_run
+    from evrig.recordings.errors import EvrigError, describe
+    from evrig.recordings.run import Run
+
+    finished = Run(path)
+    print(f"run: {path}" + (" (simulated)" if finished.simulated else ""), flush=True)
+    try:
+        result = analyze_run(finished)
+    except Exception as error:
+        raise EvrigError(
+            f"the run is complete and safe, but its analysis failed: {describe(error)}"
+        ) from error
+    if result:
+        for note in result.summary.notes:
+            say(f"note: {note}")
+        print(f"report: {result.report}", flush=True)
+    return path

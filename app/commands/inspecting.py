@@ -1,0 +1,54 @@
+"""Commands that only look."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def info(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A run or a recording.")],
+    as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
+) -> None:
+    """What a run or a recording holds."""
+    from evrig.recordings.run import open_source
+
+    facts = open_source(source).info()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    for name, value in facts.items():
+        print(
+            f"{name}:"
+            + ("".join(f"\n  {item}" for item in value) if isinstance(value, list) else f" {value}")
+        )
+
+
+def list_everything() -> None:
+    """Rigs, protocols and analyses, with their parameters."""
+    from evrig.analysis.catalog import ANALYSES, load_analysis
+    from evrig.instruments.rig_file import SHIPPED, rig_names
+    from evrig.protocols.catalog import PROTOCOLS, load_protocol
+    from evrig.protocols.plan import Labels
+    from evrig.recordings.parameters import read_toml
+
+    print("Rigs")
+    for name in rig_names():
+        print(f"  {name}: {read_toml(SHIPPED / f'{name}.toml').get('description', '')}")
+    print("\nProtocols (each also takes its analysis' parameters)")
+    for protocol in map(load_protocol, PROTOCOLS.names()):
+        _show(protocol.name, protocol.summary, protocol.model)
+    _show("every protocol", "", Labels)
+    print("\nAnalyses")
+    for analysis in map(load_analysis, ANALYSES.names()):
+        _show(analysis.name, analysis.summary, analysis.model)
+
+
+def _show(name: str, summary: str, model: Any) -> None:
+    from evrig.app.fields import describe_fields
+
+    print(f"  {name}: {summary}")
+    for field in describe_fields(model):
+        setting = f"{field.name} = {field.default_text}" if field.default_text else field.name
+        print(f"      {setting:<42} {field.help}".rstrip())

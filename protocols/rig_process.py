@@ -1,0 +1,110 @@
+"""The rig's own process, as its parent sees it. If it dies, the parent darkens the rig."""
+
+import contextlib
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import Future
+from itertools import count
+from queue import SimpleQueue
+from threading import Lock, Thread
+from typing import Any, Self
+
+from evrig.instruments.devices import SAFE_STATE, Devices
+from evrig.instruments.rig_file import RigFile
+from evrig.protocols.previews import Previews
+from evrig.protocols.station import serve
+from evrig.recordings.errors import EvrigError
+
+
+class RigProcess:
+    """`messages` gets (kind, value): progress, problem, question, live, and what jobs send of their own."""
+
+    def __init__(self, rig: RigFile, with_previews: bool = False) -> None:
+        self.rig = rig
+        self.previews = Previews(rig) if with_previews else None
+        self.messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        self._jobs: dict[int, Future[Any]] = {}
+        self._numbers = count(1)
+        self._sending = Lock()
+        self._death: EvrigError | None = None
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(rig, theirs, self.previews), name="evrig rig")
+        self.process.start()
+        theirs.close()
+        self._reader = Thread(target=self._read, name="rig messages", daemon=True)
+        self._reader.start()
+
+    def submit(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Run `job(station, *arguments)` there. It must be a module's own function, as in `evrig.protocols.jobs`."""
+        future: Future[Any] = Future()
+        with self._sending:
+            if self._death:
+                future.set_exception(self._death)
+                return future
+            self._jobs[number := next(self._numbers)] = future
+            with contextlib.suppress(OSError):
+                self._pipe.send(("job", (number, job, arguments)))
+        return future
+
+    def all_off(self) -> None:
+        """Darken the rig and abort what runs or waits."""
+        self._send("all off")
+
+    def pause(self, paused: bool) -> None:
+        self._send("pause", paused)
+
+    def answer(self, text: str) -> None:
+        self._send("answer", text)
+
+    def mark(self, text: str) -> None:
+        self._send("mark", text)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._death is None
+
+    def close(self) -> None:
+        """Aborts a run, and returns when the rig is dark and the recording sealed."""
+        self._send("quit")
+        self._reader.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, command: str, value: Any = None) -> None:
+        with self._sending, contextlib.suppress(OSError):
+            self._pipe.send((command, value))
+
+    def _read(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                kind, value = self._pipe.recv()
+                if kind != "done":
+                    self.messages.put((kind, value))
+                elif value[2]:
+                    self._jobs.pop(value[0]).set_exception(value[2])
+                else:
+                    self._jobs.pop(value[0]).set_result(value[1])
+        self.process.join()
+        death = EvrigError(
+            self._darken_after_death() if self.process.exitcode else "the rig process has ended"
+        )
+        if self.process.exitcode:
+            self.messages.put(("problem", str(death)))
+        with self._sending:
+            self._death = death
+            self._pipe.close()
+        for future in self._jobs.values():
+            future.set_exception(death)
+
+    def _darken_after_death(self) -> str:
+        cause = f"the rig process died (exit code {self.process.exitcode})"
+        try:
+            Devices(self.rig, roles=tuple(SAFE_STATE)).close()
+        except EvrigError as error:
+            return f"{cause}, and THE LIGHT MAY STILL BE ON: {error}"
+        return f"{cause}; the light is off, and a run that was cut can be resumed"
