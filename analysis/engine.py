@@ -120,7 +120,8 @@ def _write(
     if len(recordings) == 1:
         _write_one(analysis.function(recordings[0], values), summary, notes, folder)
         return
-    rows, parts = [], []
+    rows: list[dict[str, Any]] = []
+    parts = []
     for recording in recordings:
         report_progress(len(rows) / len(recordings))
         rows.append({"recording": recording.path.stem})

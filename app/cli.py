@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,7 @@ def window(source: Annotated[Path | None, typer.Argument(metavar="[RUN_OR_FILE]"
     open_window(source)
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "window": window,
     "demo": acquiring.demo,
     "list": inspecting.list_everything,

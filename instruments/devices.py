@@ -64,7 +64,7 @@ class Devices:
             raise
 
     def _open_all(self) -> None:
-        failures = []
+        failures: list[str] = []
         for role in self._roles:
             if failures and role not in SAFE_STATE:  # opening darkens, so those are all tried
                 break

@@ -95,7 +95,7 @@ def _shuffled(params: Characterize, thresholds: list[int]) -> list[Condition]:
         raise BadInput(f"{len(grid) * params.repeats} conditions are more than 100000")
     random = np.random.default_rng(params.seed)
     return [
-        Condition("condition", *grid[place], repeat)
+        Condition("condition", *grid[int(place)], repeat)
         for repeat in range(1, params.repeats + 1)
         for place in random.permutation(len(grid))
     ]
@@ -112,7 +112,9 @@ class _Sweep:
         self._uw_mm2_per_a = float(np.median(np.divide(calibration.sample_uw_mm2, calibration.currents_a)))
         self._check_reach("the calibration's sample")
         middle = [self._camera.width / 2, self._camera.height / 2, 20.0]
-        grain = rig.measure("grain", self._find_grain, {"circle": middle, "uw_mm2_per_a": self._uw_mm2_per_a})
+        grain: dict[str, Any] = rig.measure(
+            "grain", self._find_grain, {"circle": middle, "uw_mm2_per_a": self._uw_mm2_per_a}
+        )
         self._grain, self._uw_mm2_per_a = Circle(*grain["circle"]), grain["uw_mm2_per_a"]
         self._check_reach("this grain")
         half = int(1.3 * self._grain.radius) + 4

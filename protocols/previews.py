@@ -23,8 +23,8 @@ class Previews:
     def __init__(self, rig: RigFile) -> None:
         self.event_shape = (rig.event_camera.height, rig.event_camera.width) if rig.event_camera else (1, 1)
         self.frame_shape = (rig.frame_camera.height, rig.frame_camera.width) if rig.frame_camera else (1, 1)
-        self._events = RawArray(ctypes.c_uint8, 2 * self.event_shape[0] * self.event_shape[1])
-        self._frame = RawArray(ctypes.c_uint16, self.frame_shape[0] * self.frame_shape[1])
+        self._events: Any = RawArray(ctypes.c_uint8, 2 * self.event_shape[0] * self.event_shape[1])
+        self._frame: Any = RawArray(ctypes.c_uint16, self.frame_shape[0] * self.frame_shape[1])
         self.numbers: Any = RawArray(ctypes.c_double, 3)
 
     @property

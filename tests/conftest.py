@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,3 +11,26 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the outside test data is not here")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_data_folder(tmp_path_factory):
+    """No test touches the user's runs and calibrations, or needs a display."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVRIG_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("QT_QPA_PLATFORM", "offscreen")
+        yield
+
+
+@pytest.fixture
+def evrig(capfd):
+    """The command line, in this process: evrig("info", path) gives its status, out and err."""
+    from evrig.app.cli import main
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as end:
+            main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=end.value.code or 0, out=out, err=err)
+
+    return call

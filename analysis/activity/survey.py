@@ -100,18 +100,32 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
         Plot("Event rate", "time (s)", "events per ms", rates, "Without hot pixels.", wide=True),
         _event_frames(recording, bin_us, by_time[0].sum(axis=0), total * ~hot, hot),
         Picture(
-            "Accumulated events", total * ~hot, "heat", "Both polarities, without hot pixels.", value_label="events",
-            um_per_px=scale, outlines=outlines, linked_tables=["roi_rates"] * bool(outlines), edits="rois",
+            "Accumulated events",
+            total * ~hot,
+            "heat",
+            "Both polarities, without hot pixels.",
+            value_label="events",
+            um_per_px=scale,
+            outlines=outlines,
+            linked_tables=["roi_rates"] * bool(outlines),
+            edits="rois",
         ),
         Picture(
-            "Standard deviation", sd * ~hot, "heat", "Over time, of each pixel's accumulated ON less OFF count.",
-            value_label="events", um_per_px=scale,
+            "Standard deviation",
+            sd * ~hot,
+            "heat",
+            "Over time, of each pixel's accumulated ON less OFF count.",
+            value_label="events",
+            um_per_px=scale,
         ),
         Plot(
-            f"Hot pixels: {len(hot_x)}", "x", "y", [Series(hot_x, hot_y, style="points")],
+            f"Hot pixels: {len(hot_x)}",
+            "x",
+            "y",
+            [Series(hot_x, hot_y, style="points")],
             f"They made {total[hot].sum() / max(total.sum(), 1):.1%} of all events.",
         ),
-    ]  # fmt: skip
+    ]
 
 
 def _event_frames(recording: Recording, bin_us: int, by_bin: Any, activity: Any, hot: Mask) -> Picture:

@@ -65,15 +65,29 @@ def example(sweep: Sweep, step: Step, roi: Mask) -> list[Figure]:
     edges = left - 0.5, left + shown.shape[1] - 0.5, top - 0.5, top + shown.shape[0] - 0.5
     within = "time in the cycle (ms)"
     return [
-        Plot("The light, by the sCMOS", within, "ΔF/F₀", light, f"{setting} Frames are folded into one cycle."),
-        Plot("The events", within, "events per ms", rates, f"The mean of {cycles} cycles. The light rises in the first half."),
-        Picture("The grain, by the sCMOS", mean_frame(step.frames), outlines=[outline], um_per_px=frames.um_per_px),
-        Picture(
-            "The grain, by the event camera", shown, caption="One rising ramp: ON green, OFF magenta. The outline is the ROI.",
-            outlines=[Outline(found.points) for found in label_outlines(roi.astype(int))], um_per_px=events.um_per_px,
-            extent=edges, edits="rois",
+        Plot(
+            "The light, by the sCMOS", within, "ΔF/F₀", light, f"{setting} Frames are folded into one cycle."
         ),
-    ]  # fmt: skip
+        Plot(
+            "The events",
+            within,
+            "events per ms",
+            rates,
+            f"The mean of {cycles} cycles. The light rises in the first half.",
+        ),
+        Picture(
+            "The grain, by the sCMOS", mean_frame(step.frames), outlines=[outline], um_per_px=frames.um_per_px
+        ),
+        Picture(
+            "The grain, by the event camera",
+            shown,
+            caption="One rising ramp: ON green, OFF magenta. The outline is the ROI.",
+            outlines=[Outline(found.points) for found in label_outlines(roi.astype(int))],
+            um_per_px=events.um_per_px,
+            extent=edges,
+            edits="rois",
+        ),
+    ]
 
 
 def _curves(
@@ -92,8 +106,8 @@ def sweep_plots(
     background: pd.DataFrame, table: pd.DataFrame, minimums: pd.DataFrame, main: int
 ) -> list[Figure]:
     """The `main` threshold first, then the others, then all side by side."""
-    by_light: Any = "irradiance_uw_mm2", "{:g} µW/mm²"
-    by_threshold: Any = "threshold", "threshold {}", "irradiance_uw_mm2"
+    by_light = "irradiance_uw_mm2", "{:g} µW/mm²"
+    by_threshold = "threshold", "threshold {}", "irradiance_uw_mm2"
     errors = "Bars are one standard error."
     steady = _curves(background, *by_threshold, "background_per_ms", "background_error_per_ms")
     plots: list[Figure] = [
@@ -118,13 +132,23 @@ def sweep_plots(
         )
         plots += [
             Plot(f"Event rate, threshold {threshold}", DFF, "events per ms", rates, errors),
-            Plot(f"SBR, threshold {threshold}", DFF, "SBR", _curves(rows, *by_light, "dff", "sbr", "sbr_error"), errors, log_y=True),
             Plot(
-                f"Minimum ΔF/F₀, threshold {threshold}", IRRADIANCE, "minimum ΔF/F₀",
-                _curves(least, "target_sbr", "SBR {:g}", "irradiance_uw_mm2", "min_dff"),
-                f"Not reached: {missing}." if missing else "Bars hold 68 %.", log_x=True,
+                f"SBR, threshold {threshold}",
+                DFF,
+                "SBR",
+                _curves(rows, *by_light, "dff", "sbr", "sbr_error"),
+                errors,
+                log_y=True,
             ),
-        ]  # fmt: skip
+            Plot(
+                f"Minimum ΔF/F₀, threshold {threshold}",
+                IRRADIANCE,
+                "minimum ΔF/F₀",
+                _curves(least, "target_sbr", "SBR {:g}", "irradiance_uw_mm2", "min_dff"),
+                f"Not reached: {missing}." if missing else "Bars hold 68 %.",
+                log_x=True,
+            ),
+        ]
     usual = min(table["set_dff"], key=lambda dff: abs(dff - 0.2))
     rows = table[table["set_dff"] == usual]
     for title, column, error, unit in (

@@ -33,7 +33,7 @@ def summarize(run: Run, params: "Characterization") -> Result:
     if not counted.any():
         raise BadInput(f"the ROI holds none of the {roi.shape[1]} x {roi.shape[0]} pixels")
 
-    rows = []
+    rows: list[dict[str, object]] = []
     for step in sweep.conditions:
         report_progress(len(rows) / len(sweep.conditions))
         rows.append(sweep.row(step, counted))

@@ -55,7 +55,7 @@ def _add_counts(counts: Any, height: int, width: int, x: Any, y: Any, on: Any) -
     columns, rows, plane = np.uint32(width), np.uint32(height), np.uint32(width * height)
     for start in range(0, len(x), len(places)):
         xs, ys, ons = x[start : start + 1024], y[start : start + 1024], on[start : start + 1024]
-        outside = False
+        outside: Any = False
         for i in range(len(xs)):
             places[i] = np.uint32(ons[i] != 0) * plane + np.uint32(ys[i]) * columns + np.uint32(xs[i])
             outside |= (np.uint32(xs[i]) >= columns) | (np.uint32(ys[i]) >= rows)

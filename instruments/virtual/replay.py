@@ -47,7 +47,7 @@ class ReplaySettings(VirtualSettings, EventCameraSettings):
 
 
 class ReplayCamera(EventCamera):
-    """The file starts again at each `start`, and at the first sync pulse, so that a recording holds it from its start."""
+    """The file starts again at each `start` and at the first sync pulse, so a recording holds it whole."""
 
     def __init__(self, bench: Bench, settings: ReplaySettings) -> None:
         self._bench = bench

@@ -48,7 +48,7 @@ class View:
 
     def to(self, other: "View") -> Matrix:
         """From pixels of this view to those of the other."""
-        return np.linalg.solve(other.to_um, self.to_um)
+        return np.linalg.inv(other.to_um).astype(float) @ self.to_um
 
     def covered_by(self, *others: "View") -> Region:
         """The smallest rectangle of this view's pixels that holds the others. It may be empty."""
