@@ -136,6 +136,8 @@ class Acquisition:
         devices.timing.start()
         if timeline.led.peak_a:
             self._metadata.read_backs["light"] = devices.light.describe()
+        if self._step.watch:
+            self._poll()  # so that what it drives begins with the recording
         checked_s = -np.inf
         while self._elapsed_s() < timeline.duration_s or not devices.timing.is_done():
             self._clock.sleep(min(self._clock.poll_s, max(timeline.duration_s - self._elapsed_s(), 0.001)))
