@@ -22,6 +22,7 @@ PROTOCOLS = Registry(
     "evrig.protocols",
     {
         "record": "evrig.protocols.record:record",
+        "scan": "evrig.protocols.scan:scan",
         "characterize": "evrig.protocols.characterize:characterize",
         "calibrate-irradiance": "evrig.protocols.calibrate_irradiance:calibrate_irradiance",
     },

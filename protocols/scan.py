@@ -1,0 +1,159 @@
+"""Move the stage along a path while the cameras record."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from evrig.instruments.devices import Devices
+from evrig.instruments.interfaces import Readout
+from evrig.instruments.timeline import Timeline
+from evrig.instruments.waveforms import Constant
+from evrig.protocols.exposure import auto_exposure_s
+from evrig.protocols.rig import Rig
+from evrig.protocols.step import Frames
+from evrig.recordings.errors import BadInput
+from evrig.recordings.metadata import Region
+from evrig.recordings.parameters import ADVANCED, Parameters
+
+MAX_WAYPOINTS = 10_000
+MAX_REACH_UM = 20_000
+Point = tuple[float, float]
+
+
+class Usual(NamedTuple):
+    """What suits an analysis, wherever the user leaves a field empty."""
+
+    specimen: str | Mapping[str, Any]
+    path_um: tuple[Point, ...]
+    speed_mm_s: float
+    frame_rate_hz: float
+
+
+USUAL_BY_ANALYSIS = {
+    "beads": Usual("beads", ((-110, 0), (110, 0)), 2.2, 20),
+}
+
+
+class Scan(Parameters):
+    path_um: tuple[Point, ...] | None = Field(
+        None,
+        min_length=2,
+        max_length=MAX_WAYPOINTS,
+        description="Waypoints [[x, y], ...] from where the stage stands; empty for the analysis' usual path",
+    )
+    speed_mm_s: float | None = Field(None, gt=0, le=1000, description="Empty for the usual; 2.2 for beads")
+    analysis: str = Field("beads", description="Runs when the recording ends; none for no analysis")
+    cameras: Literal["both", "events", "frames"] = "both"
+    excitation_mw_mm2: float = Field(3, gt=0, description="At the sample")
+    threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")
+    frame_rate_hz: float | None = Field(None, gt=0, le=2000, description="Empty for the usual")
+    exposure_ms: float | None = Field(None, gt=0, description="Empty to set it by looking")
+    settle_ms: float | None = Field(
+        None,
+        ge=0,
+        description="Recorded beyond each leg's time, for the stage to start and stop; empty for 100, or 0 if virtual",
+        **ADVANCED,
+    )
+    frame_region: tuple[int, int, int, int] | None = Field(
+        None, description="x, y, width, height", **ADVANCED
+    )
+    filter: str = Field("", description="Empty to leave the wheel as it is", **ADVANCED)
+
+    @model_validator(mode="after")
+    def _path_goes_somewhere(self) -> Self:
+        for number, (here, there) in enumerate(pairwise(self.path_um or ()), 2):
+            if here == there:
+                raise ValueError(f"waypoint {number} of path_um is the same as the one before it")
+        if any(math.hypot(*point) > MAX_REACH_UM for point in self.path_um or ()):
+            raise ValueError(f"path_um reaches over {MAX_REACH_UM} µm from where the stage stands")
+        return self
+
+    @property
+    def usual(self) -> Usual:
+        return USUAL_BY_ANALYSIS.get(self.analysis.strip().lower(), USUAL_BY_ANALYSIS["beads"])
+
+    @property
+    def specimen(self) -> str | Mapping[str, Any]:
+        return self.usual.specimen
+
+
+def scan(rig: Rig, params: Scan) -> None:
+    """Move the stage along a path at a set speed while the cameras record, then bring it back."""
+    path_um = params.path_um or params.usual.path_um
+    speed_mm_s = params.speed_mm_s or params.usual.speed_mm_s
+    rig.use("stage")
+    _check_speed(rig, speed_mm_s)
+    settle_ms = (0 if rig.file.simulated else 100) if params.settle_ms is None else params.settle_ms
+    duration_s = sum(math.dist(*leg) / speed_mm_s + settle_ms for leg in pairwise(path_um)) / 1000
+    period_s = min(1 / (params.frame_rate_hz or params.usual.frame_rate_hz), duration_s)
+    current_a = rig.file.current_a(params.excitation_mw_mm2)
+    timeline = Timeline(duration_s=duration_s, led=Constant(level_a=current_a), sync_period_s=period_s)
+    rig.file.check(timeline)
+    if params.filter:
+        rig.select_filter(params.filter)
+
+    home_x, home_y = rig.measure("stage home", lambda: rig.devices.stage.position_um(), (0.0, 0.0))
+    frames = None
+    if params.cameras != "events":
+        region = Region(*params.frame_region) if params.frame_region else None
+        if params.exposure_ms:
+            frames = Frames(params.exposure_ms / 1000, region)
+        else:
+            frames = Frames(auto_exposure_s(rig, "exposure", current_a, period_s, region), region)
+    waypoints_um = [(home_x + x, home_y + y) for x, y in path_um]
+    driver = _Driver(rig, waypoints_um, speed_mm_s * 1000)
+    try:
+        rig.move_stage(*waypoints_um[0])
+        rig.record(
+            "scan",
+            timeline,
+            events=params.cameras != "frames",
+            frames=frames,
+            threshold=params.threshold,
+            tags={"path_um": path_um, "speed_mm_s": speed_mm_s, "home_um": (home_x, home_y)},
+            watch=driver.drive,
+        )
+        if driver.is_late():
+            rig.flag("the stage had not finished its path when the recording ended; raise settle_ms")
+        rig.move_stage(home_x, home_y)
+    finally:
+        if not rig.rehearsing:
+            rig.devices.stage.stop()
+
+
+def _check_speed(rig: Rig, speed_mm_s: float) -> None:
+    """Before any light, where the rig file states the stage's limit."""
+    fastest_mm_s = (getattr(rig.file.stage, "max_speed_um_s", None) or math.inf) / 1000
+    if speed_mm_s > fastest_mm_s:
+        raise BadInput(f"a speed of {speed_mm_s:g} mm/s is past the stage's limit of {fastest_mm_s:g} mm/s")
+
+
+class _Driver:
+    """Sends the stage to each waypoint as soon as it has reached the one before."""
+
+    def __init__(self, rig: Rig, waypoints_um: list[Point], speed_um_s: float) -> None:
+        self._rig = rig
+        self._legs = list(pairwise(waypoints_um))[::-1]
+        self._speed_um_s = speed_um_s
+        self._arrives_s: float | None = None
+
+    def drive(self, elapsed_s: float, readout: Readout) -> None:
+        devices: Devices = self._rig.devices
+        clock = devices.clock
+        while self._legs:
+            if self._arrives_s is not None:
+                left_s = self._arrives_s - clock.now_s()
+                if left_s > clock.poll_s:
+                    return
+                clock.sleep(max(left_s, 0))  # the next poll would leave the stage standing at the corner
+                if devices.stage.is_moving():
+                    return
+            here, there = self._legs.pop()
+            devices.stage.move_to(*there, self._speed_um_s)
+            self._arrives_s = clock.now_s() + math.dist(here, there) / self._speed_um_s
+
+    def is_late(self) -> bool:
+        return self._arrives_s is not None and (bool(self._legs) or self._rig.devices.stage.is_moving())
