@@ -43,12 +43,12 @@ class MissingCalibration(BadInput):
         self.protocol = protocol
 
 
-def _folder(rig: str) -> Path:
+def calibration_folder(rig: str) -> Path:
     return data_folder() / "calibrations" / file_name(rig)
 
 
 def save_calibration(calibration: Calibration) -> Path:
-    folder = _folder(calibration.rig)
+    folder = calibration_folder(calibration.rig)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{calibration.protocol}-{calibration.made:%Y%m%d-%H%M%S-%f}.json"
     write_text(path, calibration.model_dump_json(indent=2))
@@ -58,7 +58,7 @@ def save_calibration(calibration: Calibration) -> Path:
 def stored_calibrations(kind: type[Kind], rig: str) -> list[Kind]:
     """Oldest first."""
     found = []
-    for path in _folder(rig).glob(f"{kind.protocol}-*.json"):
+    for path in calibration_folder(rig).glob(f"{kind.protocol}-*.json"):
         try:
             found.append(kind.model_validate_json(path.read_bytes()))
         except ValidationError as error:

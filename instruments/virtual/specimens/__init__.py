@@ -16,6 +16,7 @@ SPECIMENS = Registry(
     "evrig.specimens",
     {
         "pollen": f"{__name__}.pollen:PollenSettings",
+        "slide": f"{__name__}.slide:SlideSettings",
         "beads": f"{__name__}.beads:BeadsSettings",
     },
 )
