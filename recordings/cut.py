@@ -50,6 +50,7 @@ class Cut(Recording):
         )
         self.MAX_SIDE = whole.MAX_SIDE
         super().__init__(whole.path, box.width, box.height, metadata)
+        self.options = whole.options
 
     def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
         for events in self._whole.events(max(start_us, self._start_us), min(stop_us, self._stop_us)):

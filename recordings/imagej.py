@@ -3,6 +3,7 @@
 ImageJ gives areas by pixel corners, half a pixel from our coordinates, but lines by pixel centres, as we do.
 """
 
+import logging
 import struct
 import zipfile
 import zlib
@@ -15,6 +16,8 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi, roiwrite
 
 from evrig.recordings.errors import BadInput
 
+logging.getLogger("roifile").addHandler(logging.NullHandler())  # what matters of it raises BadInput
+
 Points = NDArray[np.float64]
 SUFFIXES = (".roi", ".zip")
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
@@ -24,6 +27,7 @@ DAMAGE = (
     ValueError,
     TypeError,
     IndexError,
+    OverflowError,
     RuntimeError,
     EOFError,
     struct.error,
@@ -36,7 +40,7 @@ def read_rois(path: Path) -> list[ImagejRoi]:
     try:
         if path.suffix.lower() == ".roi":
             _require_small(path.stat().st_size)
-            return [ImagejRoi.frombytes(path.read_bytes())]
+            return [_parse(path.read_bytes())]
         with zipfile.ZipFile(path) as archive:
             entries = [
                 entry
@@ -44,11 +48,18 @@ def read_rois(path: Path) -> list[ImagejRoi]:
                 if entry.filename.lower().endswith(".roi") and not entry.filename.startswith("__MACOSX")
             ]
             _require_small(sum(entry.file_size for entry in entries))
-            return [ImagejRoi.frombytes(archive.read(entry)) for entry in entries]
+            return [_parse(archive.read(entry)) for entry in entries]
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except DAMAGE as error:
         raise BadInput(f"{path} cannot be read as ImageJ ROIs: {error}") from None
+
+
+def _parse(data: bytes) -> ImagejRoi:
+    roi = ImagejRoi.frombytes(data)
+    if roi.roitype > ROI_TYPE.POINT:
+        raise ValueError(f"ROI {roi.name!r} is of an unknown kind")
+    return roi
 
 
 def _require_small(size: int) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evrig.recordings.data import Events, Frame, FrameTimes, Triggers
 from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Metadata, Region
-from evrig.recordings.read_options import MAX_SENSOR_SIDE
+from evrig.recordings.read_options import MAX_SENSOR_SIDE, ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +52,7 @@ class Recording(ABC):
         self.width = width
         self.height = height
         self.metadata = metadata or Metadata()
+        self.options: ReadOptions | None = None  # with which its file was opened
 
     @abstractmethod
     def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
@@ -96,6 +97,11 @@ class Recording(ABC):
     @property
     def frame_count(self) -> int:
         return len(self.frame_times)
+
+    @cached_property
+    def frame_numbers(self) -> NDArray[np.int64]:
+        """Each frame's trigger, from 0, so that a gap shows a dropped frame."""
+        return np.arange(self.frame_count, dtype=np.int64)
 
     def images(self) -> Iterator[NDArray[Any]]:
         """Every frame's image, also where the file does not say when it was taken."""

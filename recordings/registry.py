@@ -19,6 +19,11 @@ class Registry:
     def names(self) -> list[str]:
         return list(self._targets())
 
+    def __contains__(self, name: str) -> bool:
+        return (
+            name in self._built_in or name in self._targets()
+        )  # looking for entry points takes milliseconds
+
     def load(self, name: str) -> Any:
         key = name.strip().lower()
         target = self._built_in.get(key) or self._targets().get(key)

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from evrig.recordings.errors import BadInput
 
 HEAD_CHARACTERS = 2**16  # the table must start within these; also the longest line
-BLOCK_CHARACTERS = 2**20
+BLOCK_CHARACTERS = 2**18
+HEAD_LINES = 300
 MAX_ROWS = 20_000_000
 COMMENT = ("#", "%", "```")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 is a thousand to some and a fraction to others
@@ -36,10 +37,10 @@ class TextTable:
             head = file.read(HEAD_CHARACTERS)
         if "\0" in head:
             raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8")
-        lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None]
+        lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None][:HEAD_LINES]
         samples = [line for line in lines if re.search(r"\d", line) and not line.lstrip().startswith(COMMENT)]
         sample = samples[len(samples) // 2 :][-2:][0].strip() if samples else ""
-        self._separator = next((mark for mark in ";\t," if mark in sample), None)
+        self.separator = next((mark for mark in ";\t," if mark in sample), None)
         rows = [self._cells(line) for line in lines]
         self.width = len(self._cells(sample))
         self.skipped = next((number for number, row in enumerate(rows) if self._is_data(row)), len(rows))
@@ -47,7 +48,7 @@ class TextTable:
         # Any line above the numbers that is as wide as they are may be the header, a comment too.
         headers = (self._cells(line.lstrip("#% ")) for line in reversed(self.preamble))
         self.headers = [[column_name(cell) for cell in row] for row in headers if len(row) >= self.width]
-        self._decimal_comma = self._has_decimal_comma([cell for row in rows[self.skipped :] for cell in row])
+        self.decimal_comma = self._has_decimal_comma([cell for row in rows[self.skipped :] for cell in row])
 
     def _open(self) -> TextIO:
         try:
@@ -58,10 +59,10 @@ class TextTable:
     def _cells(self, line: str) -> list[str]:
         if line.lstrip().startswith(COMMENT):
             return []
-        if self._separator is None:
+        if self.separator is None:
             return [cell.strip('"') for cell in line.split()]
-        quoted = csv.reader([line], delimiter=self._separator, skipinitialspace=True)
-        cells = [cell.strip() for cell in (next(quoted) if '"' in line else line.split(self._separator))]
+        quoted = csv.reader([line], delimiter=self.separator, skipinitialspace=True)
+        cells = [cell.strip() for cell in (next(quoted) if '"' in line else line.split(self.separator))]
         while cells and not cells[-1]:
             cells.pop()
         return cells
@@ -73,7 +74,7 @@ class TextTable:
     def _has_decimal_comma(self, cells: list[str]) -> bool:
         commas = [cell for cell in cells if re.search(r"\d,\d", cell)]
         points = [cell for cell in cells if re.search(r"\d\.\d", cell)]
-        doubtful = commas or (points if self._separator == ";" else [])
+        doubtful = commas or (points if self.separator == ";" else [])
         if doubtful and all(map(GROUPED.fullmatch, doubtful)):
             raise BadInput(
                 f"{self.path}: {doubtful[0]!r} may be a fraction or have a thousands separator; "
@@ -116,9 +117,9 @@ class TextTable:
 
     def numbers(self, block: TextBlock, places: Sequence[int]) -> NDArray[np.float64]:
         lines = block.text.split("\n")
-        if not self._decimal_comma and block.text.strip():
+        if not self.decimal_comma and block.text.strip():
             try:
-                values = np.loadtxt(lines, delimiter=self._separator, comments=None, ndmin=2)
+                values = np.loadtxt(lines, delimiter=self.separator, comments=None, ndmin=2)
                 if values.shape[1] == self.width and np.isfinite(values).all():
                     return values[:, places]
             except ValueError:
@@ -134,12 +135,12 @@ class TextTable:
     def _number(self, cells: list[str], place: int, line: int) -> float:
         cell = cells[place] if place < len(cells) else ""
         try:
-            value = float(cell.replace(".", "?").replace(",", ".") if self._decimal_comma else cell)
+            value = float(cell.replace(".", "?").replace(",", ".") if self.decimal_comma else cell)
         except ValueError:
             value = math.nan
         if math.isfinite(value):
             return value
-        mark = " with a decimal comma and no thousands separator" if self._decimal_comma else ""
+        mark = " with a decimal comma and no thousands separator" if self.decimal_comma else ""
         cause = f"{cell!r:.40} is not a finite number{mark}" if cell else "the value is missing"
         raise BadInput(f"{self.path}, line {line}, column {place + 1}: {cause}")
 

@@ -18,7 +18,7 @@ READERS = Registry(
         ".h5": "evrig.recordings.readers.hdf5:open_hdf5",
         ".hdf5": "evrig.recordings.readers.hdf5:open_hdf5",
         ".aedat4": "evrig.recordings.readers.aedat4:Aedat4Recording",
-        ".raw": "evrig.recordings.readers.prophesee_raw:open_raw",
+        ".raw": "evrig.recordings.readers.prophesee_raw:RawRecording",
         ".dat": "evrig.recordings.readers.prophesee_dat:DatRecording",
         ".npy": "evrig.recordings.readers.numpy_files:NumpyRecording",
         ".npz": "evrig.recordings.readers.numpy_files:NumpyRecording",
@@ -40,14 +40,16 @@ def open_recording(path: Path | str, options: Options = None) -> Recording:
     path = stack_in(path) or path
     if not path.is_file():
         raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if path.suffix.lower() not in READERS.names():
+    if path.suffix.lower() not in READERS:
         raise BadInput(f"{path} is not a recording that evrig reads ({', '.join(READERS.names())})")
     try:
         if not path.stat().st_size:
             raise BadInput(f"{path} is empty")
-        return READERS.load(path.suffix)(path, options)
+        recording = READERS.load(path.suffix)(path, options)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error}") from None
+    recording.options = options
+    return recording
 
 
 def stack_in(folder: Path) -> Path | None:

@@ -17,15 +17,13 @@ from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import BadInput, NeedsOption
 from evrig.recordings.read_options import US_PER_UNIT, ReadOptions
 from evrig.recordings.readers.columns import UNIT_WORDS
-from evrig.recordings.readers.sealed import FORMAT, SealedRecording
+from evrig.recordings.readers.sealed import DAMAGE, FORMAT, MAX_CHUNK_BYTES, SealedRecording
 from evrig.recordings.readers.tables import BLOCK_ROWS, ArrayRecording, Table, rows_missing, table_of
 from evrig.recordings.recording import Recording
 from evrig.recordings.text_tables import column_name
 
 ECF_FILTER = "36559"
-MAX_CHUNK_BYTES = 2**28
 MAX_TRIGGERS = 20_000_000
-DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
 
 
 def open_hdf5(path: Path, options: ReadOptions) -> Recording:

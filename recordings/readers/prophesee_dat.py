@@ -9,11 +9,11 @@ from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers.blocks import BlockRecording
+from evrig.recordings.readers.evt import decode_dat
 from evrig.recordings.readers.prophesee_header import cut_short, read_header
 
 PIXEL_EVENT_TYPES = (b"\x00\x08", b"\x0c\x08")
 BLOCK_BYTES = 2**19
-WRAP_US = 2**32
 
 
 class DatRecording(BlockRecording):
@@ -38,10 +38,7 @@ class DatRecording(BlockRecording):
             file.seek(position)
             while len(data := file.read(BLOCK_BYTES)) >= 8:
                 words = np.frombuffer(data, "<i8", len(data) // 8)
-                t_us, address = words & (WRAP_US - 1), (words >> 32).astype(np.uint32)
-                if t_us.min() < max(t_us.max(), last_us) - WRAP_US // 2:
-                    jumps = np.diff(t_us, prepend=last_us or t_us[0])
-                    t_us -= np.cumsum((jumps + WRAP_US // 2) >> 32) << 32
-                x, y = address.astype(np.uint16) & 0x3FFF, (address >> 14).astype(np.uint16) & 0x3FFF
-                yield (position, last_us), Events(t_us, x, y, address >= 2**28)
-                position, last_us = position + len(data), int(t_us[-1])
+                columns = [np.empty(len(words), dtype) for dtype in Events.DTYPES.values()]
+                decode_dat(words, last_us, *columns)
+                yield (position, last_us), Events(*columns)
+                position, last_us = position + len(data), int(columns[0][-1])

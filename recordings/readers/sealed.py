@@ -1,6 +1,7 @@
 """evrig's own sealed HDF5 file (docs/format.md)."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from evrig.recordings.recording import EventCounts, Recording
 
 FORMAT = "evrig recording"
 FORMAT_VERSION = 1
+MAX_CHUNK_BYTES = 2**29
+DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
 
 
 class SealedRecording(Recording):
@@ -28,17 +31,27 @@ class SealedRecording(Recording):
                 raise BadInput(f"{path} is an HDF5 file, but not an evrig recording")
             if file.attrs["format_version"] > FORMAT_VERSION:
                 raise BadInput(f"{path} has format version {file.attrs['format_version']}; update evrig")
-            try:
-                metadata = Metadata.model_validate_json(file["metadata"][()])
-                super().__init__(path, int(file.attrs["width"]), int(file.attrs["height"]), metadata)
-                self._first_us = file["events/chunk_first_us"][:]
-                self._last_us = file["events/chunk_last_us"][:]
-                self._totals = len(file["events/t_us"]), int(file["events"].attrs["on_events"])
-            except (KeyError, ValueError) as error:
-                raise BadInput(f"{path} is damaged: {error}") from None
+            metadata = Metadata.model_validate_json(file["metadata"][()])
+            super().__init__(path, int(file.attrs["width"]), int(file.attrs["height"]), metadata)
+            self._first_us = self._read_whole(file["events/chunk_first_us"])
+            self._last_us = self._read_whole(file["events/chunk_last_us"])
+            self._totals = len(file["events/t_us"]), int(file["events"].attrs["on_events"])
 
-    def _open(self) -> h5py.File:
-        return h5py.File(self.path, "r", locking=False)  # it never changes, and network shares refuse locks
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        # It never changes, and network shares refuse locks.
+        with h5py.File(self.path, "r", locking=False) as file:
+            try:
+                yield file
+            except BadInput:
+                raise
+            except DAMAGE as error:
+                raise BadInput(f"{self.path} is damaged: {error}") from None
+
+    def _read_whole(self, dataset: h5py.Dataset) -> NDArray[Any]:
+        if dataset.nbytes > self.path.stat().st_size:
+            raise ValueError(f"{dataset.name} is declared larger than the file")
+        return dataset[:]
 
     @cached_property
     def counts(self) -> EventCounts:
@@ -49,12 +62,17 @@ class SealedRecording(Recording):
     @cached_property
     def triggers(self) -> Triggers:
         with self._open() as file:
-            return Triggers(*(file["triggers"][name][:] for name in Triggers.DTYPES))
+            return Triggers(*(self._read_whole(file["triggers"][name]) for name in Triggers.DTYPES))
 
     @cached_property
     def frame_times(self) -> FrameTimes:
         with self._open() as file:
-            return FrameTimes(*(file["frames"][name][:] for name in FrameTimes.DTYPES))
+            return FrameTimes(*(self._read_whole(file["frames"][name]) for name in FrameTimes.DTYPES))
+
+    @cached_property
+    def frame_numbers(self) -> NDArray[np.int64]:
+        with self._open() as file:
+            return self._read_whole(file["frames/number"])
 
     def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
         with self._open() as file:
@@ -75,6 +93,8 @@ class SealedRecording(Recording):
                 yield self._read_chunk(images, (index, 0, 0), height * width).reshape(height, width)
 
     def _read_chunk(self, dataset: h5py.Dataset, offset: tuple[int, ...], size: int) -> NDArray[Any]:
+        if size * dataset.dtype.itemsize > MAX_CHUNK_BYTES:
+            raise ValueError(f"{dataset.name} declares chunks of {size} values")
         try:
             return unpack(dataset.id.read_direct_chunk(offset)[1], dataset.dtype, size)
         except (isal_zlib.error, ValueError, OSError, RuntimeError) as error:  # type: ignore[misc]

@@ -11,6 +11,7 @@ from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput, NeedsOption
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import columns
+from evrig.recordings.readers.plain_numbers import plain_numbers
 from evrig.recordings.readers.tables import TableRecording
 from evrig.recordings.text_tables import TextBlock, TextTable
 
@@ -32,7 +33,7 @@ class TextRecording(TableRecording):
         else:
             places = named[0] if (named := columns.named_places(names)) else list(range(table.width))
         head = [np.empty(0)] * table.width  # other columns may hold any text
-        for place, column in zip(places, self._numbers(first, places).T if first else (), strict=False):
+        for place, column in zip(places, self._numbers(first, places) if first else (), strict=False):
             head[place] = column
         problems = self._settle(path, options, names, head, None)
         if self._cut_line:
@@ -75,15 +76,17 @@ class TextRecording(TableRecording):
             return False
         return len(last) < len(before) or (len(last[-1]) < len(before[-1]) and _less(last[-1], before[-1]))
 
-    def _numbers(self, block: TextBlock, places: list[int]) -> NDArray[np.float64]:
+    def _numbers(self, block: TextBlock, places: list[int]) -> list[NDArray[np.float64]]:
         if self._cut_line and not block.text.endswith("\n"):
             block = block._replace(text=block.text.rpartition("\n")[0])
-        return self._text.numbers(block, places)
+        table = self._text
+        plain = None if table.decimal_comma else plain_numbers(block.text, table.separator, table.width)
+        return list(table.numbers(block, places).T) if plain is None else [plain[place] for place in places]
 
     def _blocks(self, cursor: Cursor | None) -> Iterator[tuple[Cursor, Events]]:
         row = cursor[2] if cursor else 0
         for block in self._text.blocks(cursor[:2] if cursor else None):
-            events = columns.to_events(list(self._numbers(block, self._places).T), self._unit, self.path, row)
+            events = columns.to_events(self._numbers(block, self._places), self._unit, self.path, row)
             yield (block.position, block.first_line, row), events
             row += len(events)
 

@@ -58,6 +58,14 @@ def read_timing(file: tifffile.TiffFile, stack: Stack, channel: int) -> Timing:
         )
     if timing.um_per_px is None and stated.get("unit") in MICRONS:
         timing.um_per_px = MICRONS[stated["unit"]] / (file.pages.first.resolution[0] or np.nan)
+    if (
+        timing.um_per_px is None
+        and file.is_shaped
+        and file.pages.first.resolutionunit == tifffile.RESUNIT.CENTIMETER
+    ):
+        timing.um_per_px = MICRONS["cm"] / (file.pages.first.resolution[0] or np.nan)
+    if file.is_shaped and '"simulated": true' in file.pages.first.description:  # an image of a result
+        timing.origin = Origin(evrig="result", start_us=0, metadata=Metadata(simulated=True))
     return timing
 
 

@@ -1,5 +1,6 @@
 """Events in text, NumPy and other programs' HDF5."""
 
+import re
 import subprocess
 import sys
 
@@ -7,10 +8,13 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evrig.recordings import BadInput, Events, open_recording
 from evrig.recordings.errors import NeedsOption
 from evrig.recordings.readers import READERS
+from evrig.recordings.readers.plain_numbers import plain_numbers
 
 UNIX_US = 1643243628737093
 
@@ -197,3 +201,21 @@ def test_a_file_that_is_not_what_its_suffix_says_is_refused(tmp_path, suffix, co
     (tmp_path / f"odd{suffix}").write_bytes(content)
     with pytest.raises(BadInput, match=f"odd{suffix}"):
         open_recording(tmp_path / f"odd{suffix}")
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(
+        st.lists(st.from_regex(r"-?[0-9]{0,20}\.?[0-9]{0,20}", fullmatch=True), min_size=1, max_size=3),
+        max_size=3,
+    )
+)
+def test_the_fast_parser_agrees_with_python_or_declines(rows):
+    columns = plain_numbers("".join(",".join(row) + "\n" for row in rows), ",", 2)
+    if columns is not None:
+        assert pytest.approx(np.array(rows, float), rel=4e-16) == columns.T
+    elif rows:
+        assert not all(
+            len(row) == 2 and all(re.fullmatch(r"-?\d{1,18}(\.\d{0,18})?", cell) for cell in row)
+            for row in rows
+        )

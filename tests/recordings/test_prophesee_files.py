@@ -3,13 +3,14 @@
 import struct
 from itertools import groupby
 
+import evt3
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evrig.recordings import BadInput, Events, open_recording
+from evrig.recordings import BadInput, Events, Triggers, open_recording
 
 EVT3_HEADER = b"% evt 3.0\n% format EVT3;height=720;width=1280\n% end\n"
 EVT2_HEADER = b"% evt 2.0\n% geometry 2048x2048\n% end\n"
@@ -61,6 +62,21 @@ def test_evt3_words(tmp_path, words, events, triggers, spare):
     assert rows_of(recording.read_events()) == events
     assert rows_of(recording.triggers) == triggers
     assert ("cut short" in str(recording.metadata.problems)) == bool(spare)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_evt3_words_decode_as_an_independent_decoder_has_them(tmp_path, seed):
+    rng, words, t_us = np.random.default_rng(seed), [], 16_000_000
+    for _ in range(500):
+        t_us += int(rng.choice([0, 1, 5000, 20_000]))
+        words += [0x8000 | t_us >> 12 & 0xFFF, 0x6000 | t_us & 0xFFF, rng.integers(720)]
+        words.append(0x3000 | rng.integers(2) << 11 | rng.integers(1200))
+        for kind in rng.choice([2, 4, 5, 7, 10, 14, 15], 5):
+            words.append(kind << 12 | rng.integers(4096) & (0xBFF if kind == 2 else 0xFFF))
+    recording = opened(tmp_path / "a.raw", EVT3_HEADER + np.array(words, "<u2").tobytes())
+    events, edges = evt3.decode_file_with_triggers(str(tmp_path / "a.raw"))
+    assert recording.read_events() == Events(events.t, events.x, events.y, events.p)
+    assert recording.triggers == Triggers(edges.timestamp, edges.id, edges.value)
 
 
 @pytest.mark.parametrize("repeat_rows", [True, False])
@@ -189,7 +205,7 @@ def test_an_ecf_chunk_that_ends_early_is_refused(tmp_path, make_events, layout):
     [
         (b"% evt 2.1\n% end\n", "EVT2.1"),
         (b"% evt 3.0\n% geometry 999999x999999\n% end\n", "declares 999999"),
-        (EVT2_HEADER, "not EVT2"),
+        (EVT2_HEADER, "not EVT2.0"),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(tmp_path, header, cause):
