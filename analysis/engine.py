@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import tempfile
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -16,8 +15,9 @@ from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.analysis.storage import StoredResult, Summary, plain, write_result
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import file_name, now, numbered, rename, require_empty
+from evrig.recordings.files import file_name, now, numbered, publish_folder, require_empty
 from evrig.recordings.parameters import parse
+from evrig.recordings.readers import Options
 from evrig.recordings.recording import Recording
 from evrig.recordings.run import Run, open_source
 
@@ -26,11 +26,15 @@ Source = Run | Recording | Path | str
 
 
 def analyze(
-    name: str, source: Source, params: Mapping[str, Any] | None = None, out: Path | str | None = None
+    name: str,
+    source: Source,
+    params: Mapping[str, Any] | None = None,
+    out: Path | str | None = None,
+    read: Options = None,
 ) -> StoredResult:
     """An earlier result is never replaced. One that is up to date is returned as it is."""
     analysis = load_analysis(name)
-    source = open_source(source) if isinstance(source, Path | str) else source
+    source = open_source(source, read) if isinstance(source, Path | str) else source
     values = parse(analysis.model, params or {})
     if analysis.takes_run and not isinstance(source, Run):
         raise BadInput(f"{analysis.name} analyses a whole run, and {source.path} is one recording")
@@ -80,12 +84,7 @@ def _publish(draft: Path, folder: Path, may_number: bool) -> Path:
     """Another job may have taken the name meanwhile."""
     if may_number:
         folder = next(candidate for candidate in numbered(folder) if not candidate.exists())
-    require_empty(folder)
-    if folder.exists():  # it may be somebody's working directory, so it stays
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == "summary.json"):
-            shutil.move(path, folder)
-    else:
-        rename(draft, folder)
+    publish_folder(draft, folder, last="summary.json")
     return folder
 
 
@@ -103,7 +102,7 @@ def _fingerprint(analysis: Analysis, source: Run | Recording, values: BaseModel)
     state = (
         source.status
         if isinstance(source, Run)
-        else (source.shape, source.span_us, source.metadata.model_dump_json())
+        else (source.shape, source.span_us, source.metadata.model_dump_json(), str(source.options))
     )
     facts = analysis.name, version("evrig"), values.model_dump(mode="json"), stamps, state
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evrig.app.commands import acquiring, analysing, inspecting
+from evrig.app.commands import acquiring, analysing, converting, inspecting
 from evrig.app.commands.options import user_errors
 
 cli = typer.Typer(
@@ -34,6 +34,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "resume": acquiring.resume,
     "analyze": analysing.analyze,
     "info": inspecting.info,
+    "convert": converting.convert,
+    "pair": converting.pair,
 }
 for _name, _command in COMMANDS.items():
     cli.command(_name)(_command)

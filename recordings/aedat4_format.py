@@ -7,7 +7,6 @@ packets. The numbers here are the places of fields in those FlatBuffers.
 from enum import IntEnum
 
 import numpy as np
-from pydantic import Field
 
 from evrig.recordings.metadata import Metadata, Stored
 
@@ -51,4 +50,4 @@ class Extras(Stored):
     """What the format has no place for. Our exports keep it in the XML attribute `evrig`."""
 
     metadata: Metadata = Metadata()
-    channels: dict[int, int] = Field(default_factory=dict)  # true channels, by the one they are stored on
+    channels: dict[int, int] = {}  # true channels, by the one they are stored on

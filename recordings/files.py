@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,6 +70,16 @@ def publish(draft: Path, target: Path) -> None:
     with draft.open("r+b") as file:
         os.fsync(file.fileno())
     rename(draft, target)
+
+
+def publish_folder(draft: Path, folder: Path, last: str) -> None:
+    """An empty `folder` may be somebody's working directory, so it is filled, the file `last` at the end."""
+    require_empty(folder)
+    if not folder.exists():
+        rename(draft, folder)
+        return
+    for path in sorted(draft.iterdir(), key=lambda path: path.name == last):
+        shutil.move(path, folder)
 
 
 def write_text(path: Path, text: str) -> None:

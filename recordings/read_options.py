@@ -14,13 +14,15 @@ US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 class ReadOptions(Parameters):
     """Each applies to the formats that can leave it open, and there it overrides the file."""
 
-    width: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor width in pixels")
-    height: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor height in pixels")
+    width: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor width")
+    height: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor height")
     time_unit: TimeUnit | None = Field(None, title="Unit of event times")
     columns: str | None = Field(
         None, title="Order of the event columns", description="Such as t,x,y,p. A - skips a column."
     )
-    dataset: str | None = Field(None, title="Which camera, HDF5 group or stage position, of several")
+    dataset: str | None = Field(
+        None, title="Dataset", description="Which camera, HDF5 group or stage position, of several."
+    )
     frame_rate_hz: float | None = Field(None, ge=1e-6, le=1e6, title="Frame rate of a stack")
     exposure_ms: float | None = Field(None, gt=0, le=1e9, title="Exposure of each frame of a stack")
     channel: int | None = Field(None, ge=1, title="Channel of a stack, from 1")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evrig.app.commands.options import OutOption, ParamsOption, SetOption, gather_values, say
+from evrig.app.commands.options import OutOption, ParamsOption, ReadOption, SetOption, gather_values, say
 
 
 def analyze(
@@ -14,6 +14,7 @@ def analyze(
     params: ParamsOption = None,
     settings: SetOption = None,
     out: OutOption = None,
+    read: ReadOption = None,
 ) -> None:
     """Analyse runs or files. An earlier result is never replaced."""
     from evrig.analysis import engine
@@ -22,7 +23,11 @@ def analyze(
     values = gather_values(params, settings)
     for source in sources:
         result = engine.analyze(
-            analysis, source, values, out / file_name(source.name) if out and len(sources) > 1 else out
+            analysis,
+            source,
+            values,
+            out / file_name(source.name) if out and len(sources) > 1 else out,
+            gather_values(None, read),
         )
         for note in result.summary.notes:
             say(f"note: {note}")

@@ -6,15 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
+from evrig.app.commands.options import ReadOption, gather_values
+
 
 def info(
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A run or a recording.")],
     as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
+    read: ReadOption = None,
 ) -> None:
     """What a run or a recording holds."""
     from evrig.recordings.run import open_source
 
-    facts = open_source(source).info()
+    facts = open_source(source, gather_values(None, read)).info()
     if as_json:
         print(json.dumps(facts, indent=2))
         return
@@ -28,9 +31,12 @@ def info(
 def list_everything() -> None:
     """Rigs, protocols and analyses, with their parameters."""
     from evrig.analysis.catalog import ANALYSES, load_analysis
+    from evrig.app.export import ExportOptions
     from evrig.instruments.rig_file import SHIPPED, rig_names
     from evrig.protocols.catalog import PROTOCOLS, load_protocol
     from evrig.protocols.plan import Labels
+    from evrig.recordings import ReadOptions
+    from evrig.recordings.pairing import PairOptions
     from evrig.recordings.parameters import read_toml
 
     print("Rigs")
@@ -43,6 +49,10 @@ def list_everything() -> None:
     print("\nAnalyses")
     for analysis in map(load_analysis, ANALYSES.names()):
         _show(analysis.name, analysis.summary, analysis.model)
+    print("\nFiles")
+    _show("convert", "given with --set", ExportOptions)
+    _show("pair", "given with --set", PairOptions)
+    _show("read options", "given with --read to info, analyze, convert and pair", ReadOptions)
 
 
 def _show(name: str, summary: str, model: Any) -> None:

@@ -15,6 +15,10 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One parameter: a TOML value or a bare string."),
 ]
+ReadOption = Annotated[
+    list[str] | None,
+    typer.Option("--read", metavar="KEY=VALUE", help="What a file leaves unsaid, such as time_unit=ms."),
+]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="FOLDER", help="A new or empty folder.")]
 FAILED, BAD_INPUT = 1, 2
 
@@ -48,7 +52,7 @@ def gather_values(params: Path | None, settings: list[str] | None) -> dict[str, 
     for setting in settings or ():
         key, equals, text = setting.partition("=")
         if not equals or not key.strip():
-            raise BadInput(f"--set takes KEY=VALUE, not {setting!r}")
+            raise BadInput(f"a setting is KEY=VALUE, not {setting!r}")
         name, _, inner = key.strip().partition(".")
         before = [values.pop(known) for known in list(values) if known.lower() == name.lower()]
         value = parse_value(text.strip())

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from evrig.recordings import Events
+from evrig.recordings import Events, Recording, Triggers
+from evrig.recordings.data import FrameTimes
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +16,21 @@ def make_events():
         return Events(t_us, x, y, rng.random(count) < 0.5)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def in_memory():
+    class InMemory(Recording):
+        def __init__(self, events, triggers=None, frames=(), metadata=None):
+            super().__init__(Path(__file__), 64, 48, metadata)
+            self._events, self._frames = events, frames
+            self.triggers = triggers or Triggers.empty()
+            self.frame_times = FrameTimes([f.t_us for f in frames], [f.exposure_us for f in frames])
+
+        def _event_chunks(self, start_us, stop_us):
+            return (self._events[at : at + 30_000] for at in range(0, len(self._events), 30_000))
+
+        def _frame_images(self, first, stop):
+            return (frame.image for frame in self._frames[first:stop])
+
+    return InMemory
