@@ -33,6 +33,7 @@ class Scene:
 
     emission: Grid
     view: View
+    glow: Grid | None = None
 
 
 @dataclass(frozen=True)
@@ -105,13 +106,15 @@ class Bench:
 
     def uw_mm2(self, port: Port, time_s: Array) -> Array:
         """Irradiance at a camera from a point of emission 1."""
+        return self.excitation_mw_mm2(time_s) * self.glow_uw_mm2(port)
+
+    def glow_uw_mm2(self, port: Port) -> float:
+        """Irradiance at a camera from a point of glow 1."""
         optics = self.rig.optics
         share = optics.event_share if port == "events" else 1 - optics.event_share
         magnification = optics.magnification * (optics.event_relay if port == "events" else 1)
         passed = self.transmission * (share if self.port is None else self.port == port)
-        return self.excitation_mw_mm2(time_s) * (
-            UW_PER_MW * passed * self.specimen.unbleached / magnification**2
-        )
+        return UW_PER_MW * passed * self.specimen.unbleached / magnification**2
 
     def specimen_view(self, time_s: float) -> View:
         x_um, y_um = self.stage_um(time_s)
@@ -120,7 +123,8 @@ class Bench:
     def scene(self) -> Scene:
         if self._scene is None or self._lit is None or self._lit[0] is not self.light_on:
             view = self.specimen_view(self.time_s)
-            self._scene = Scene(self.specimen.emission(self.time_s, self._lit_share(view)), view)
+            emission = self.specimen.emission(self.time_s, self._lit_share(view))
+            self._scene = Scene(emission, view, self.specimen.glow(self.time_s))
         return self._scene
 
     def _lit_share(self, view: View) -> Grid:

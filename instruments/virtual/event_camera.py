@@ -57,6 +57,7 @@ class VirtualEventCamera(EventCamera):
         self._edges: list[tuple[int, int, bool]] = []
         self._gaps = 0
         self._seen: tuple[Scene, Region, Grid] | None = None
+        self._glow_seen: tuple[Scene, Region, Grid] | None = None
         self.set_threshold(settings.threshold)
 
     def set_threshold(self, threshold: int) -> None:
@@ -71,7 +72,8 @@ class VirtualEventCamera(EventCamera):
         with bench.up_to_date():
             region = self.view.covered_by(bench.scene().view)
             uw_mm2 = bench.uw_mm2("events", np.array([bench.time_s]))[0]
-            self.pixels.settle(region, self._image(bench.scene(), region) * uw_mm2)
+            light, glow = self._image(bench.scene(), region) * uw_mm2, self._glow(bench.scene(), region)
+            self.pixels.settle(region, light if glow is None else light + glow)
             self._events, self._edges, self._gaps = [], [], 0
             bench.observers.append(self)
 
@@ -104,9 +106,10 @@ class VirtualEventCamera(EventCamera):
         )
         region = self.view.covered_by(stretch.first.view, stretch.last.view)
         first, last = self._image(stretch.first, region), self._image(stretch.last, region)
+        glows = self._glow(stretch.first, region), self._glow(stretch.last, region)
         overflows = self.pixels.overflows
         parts = [
-            self.pixels.follow(region, first, last, uw_mm2, seconds / steps),
+            self.pixels.follow(region, first, last, uw_mm2, seconds / steps, *glows),
             self.pixels.drift_outside(region, seconds),
             self._spontaneous(seconds),
         ]
@@ -118,6 +121,14 @@ class VirtualEventCamera(EventCamera):
         if self._seen is None or self._seen[0] is not scene or self._seen[1] != region:
             self._seen = scene, region, self.view.sees(scene.emission, scene.view, region)
         return self._seen[2]
+
+    def _glow(self, scene: Scene, region: Region) -> Grid | None:
+        """In uW/mm2."""
+        if scene.glow is None:
+            return None
+        if self._glow_seen is None or self._glow_seen[0] is not scene or self._glow_seen[1] != region:
+            self._glow_seen = scene, region, self.view.sees(scene.glow, scene.view, region)
+        return self._glow_seen[2] * self._bench.glow_uw_mm2("events")
 
     def _spontaneous(self, seconds: float) -> Crossings:
         """Hot pixels, and noise events that reset their pixel."""

@@ -131,7 +131,13 @@ class VirtualScmos(FrameCamera):
             parts = [(first.emission * early_uj_mm2 + last.emission * late_uj_mm2, first.view)]
         else:
             parts = [(first.emission * early_uj_mm2, first.view), (last.emission * late_uj_mm2, last.view)]
-        for light, source in parts if uj_mm2.any() else ():
+        parts = parts if uj_mm2.any() else []
+        if first.glow is not None and last.glow is not None:
+            glow_uj_mm2 = self._bench.glow_uw_mm2("frames") * (stop_s - start_s)
+            parts.append(
+                ((first.glow + (last.glow - first.glow) * float(late.mean())) * glow_uj_mm2, last.view)
+            )
+        for light, source in parts:
             lit = self.view.covered_by(source).within(self._region)
             place = Region(lit.x - self._region.x, lit.y - self._region.y, lit.width, lit.height)
             exposure.electrons[place.slices] += (

@@ -61,11 +61,22 @@ class Pixels:
         self.state[LEVEL][region.slices] = np.log(uw_mm2 * self._electrons_per_uw_mm2 + DARK_ELECTRONS_PER_S)
 
     def follow(
-        self, region: Region, first: Grid, last: Grid, uw_mm2: NDArray[Any], step_s: float
+        self,
+        region: Region,
+        first: Grid,
+        last: Grid,
+        uw_mm2: NDArray[Any],
+        step_s: float,
+        first_glow: Grid | None = None,
+        last_glow: Grid | None = None,
     ) -> Crossings:
-        """Step the region's pixels. Their light goes from `first` to `last`, times `uw_mm2` at each step's end."""
+        """Step the region's pixels. Their light goes from `first` to `last`, times `uw_mm2` at each step's end.
+
+        A glow, in uW/mm2, is added to that.
+        """
         late = np.arange(1, len(uw_mm2) + 1) / len(uw_mm2)
         weights = (np.array([1 - late, late]) * uw_mm2 * self._electrons_per_uw_mm2).astype(np.float32)
+        glow_weights = (np.array([1 - late, late]) * self._electrons_per_uw_mm2).astype(np.float32)
         physics, count = self._physics, 0
         constants = np.array(
             [
@@ -81,6 +92,9 @@ class Pixels:
         rows = max(PIXEL_STEPS_AT_ONCE // (len(uw_mm2) * max(region.width, 1)), 1)
         for top in range(0, region.height if region.width else 0, rows):
             rates = _rates(first[top : top + rows], last[top : top + rows], weights)
+            if first_glow is not None and last_glow is not None:
+                rates += _rates(first_glow[top : top + rows], last_glow[top : top + rows], glow_weights)
+                rates -= DARK_ELECTRONS_PER_S
             draws = self._random.integers(NOISE_TABLE, size=rates.shape[:2])
             count = _step(
                 self.state, region.x, region.y + top, rates, np.log(rates), self._normal, draws, constants,

@@ -40,6 +40,10 @@ class Specimen(ABC):
         `time_s` is the bench's and never falls. The result must not be changed later.
         """
 
+    def glow(self, time_s: float) -> Grid | None:
+        """Light given off under a lamp that bypasses the LED and the projector: emission times its mW/mm2."""
+        return None
+
     def absorb(self, start_s: float, stop_s: float, dose_mj_mm2: float, lit: Grid) -> None:
         """Called for each stretch of time in turn, before `emission(stop_s)`."""
         self.dose_mj_mm2 += dose_mj_mm2

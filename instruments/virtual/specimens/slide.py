@@ -11,15 +11,15 @@ POINTS = 256
 class SlideSettings(SpecimenSettings):
     side_um: PositiveFloat = 640
     brightness: NonNegativeFloat = 2
+    step_s: PositiveFloat = 400e-6  # every pixel of the sensor is stepped, which is costly
 
     def build(self, random: np.random.Generator) -> Specimen:
         return Slide(self)
 
 
 class Slide(Specimen):
-    step_s = 400e-6  # every pixel of the sensor is stepped, which is costly
-
     def __init__(self, settings: SlideSettings) -> None:
+        self.step_s = settings.step_s
         self.shape = POINTS, POINTS
         self.um_per_px = settings.side_um / POINTS
         self._brightness = np.float32(settings.brightness)
