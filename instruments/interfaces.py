@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evrig.instruments.timeline import Timeline
 from evrig.recordings.data import Events, Triggers
-from evrig.recordings.errors import EvrigError
+from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.metadata import Region
 from evrig.recordings.rois import Mask
 
@@ -41,6 +41,14 @@ class Light(Device):
     @abstractmethod
     def follow(self, timeline: Timeline) -> None:
         """Play the Timeline's waveform. It is the last call before the timing device starts."""
+
+    def arm_pulse(self, current_a: float, width_s: float) -> None:
+        """Be dark, and ready for one `fire_pulse`."""
+        raise BadInput("it cannot time a single pulse by itself")
+
+    def fire_pulse(self) -> None:
+        """Start the armed pulse, as quickly as can be. The device ends it."""
+        raise BadInput("no pulse is armed")
 
     @abstractmethod
     def darken(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from bisect import bisect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from evrig.recordings.rois import Mask
 HEALTH_INTERVAL_S = 0.25
 SILENCE_S = 3.0  # past its due time, a device that has sent nothing has stalled
 SHORTEST_DRAIN_S, LONGEST_DRAIN_S = 0.03, 1.0  # for what is still on its way when the Timeline ends
+WATCH_INTERVAL_S = 0.01  # the longest; a real rig is polled more often anyway
 SATURATED_SHARE = 1e-4  # a frame's few hot pixels are not saturation
 NO_SIGNAL_COUNTS = 30
 
@@ -62,7 +64,8 @@ class Acquisition:
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
-        self.lit_s = 0.0  # how much of the Timeline was played
+        self.lit_s = 0.0  # the most that can have been played of the Timeline
+        self.paused = False  # it ended at one of the step's breaks
 
     def run(self, show_progress: Callable[[float], None]) -> Path:
         try:
@@ -76,10 +79,12 @@ class Acquisition:
             try:
                 self._play(show_progress)
             finally:
-                self.lit_s = self._elapsed_s()
+                self.lit_s = self._step.timeline.duration_s  # if it cannot be stopped, it plays on
                 self._devices.darken()
-            self._drain()
-            complete = True
+                self.lit_s = self._elapsed_s()
+            if not self.paused:
+                self._drain()
+                complete = True
         finally:
             self._stop_cameras()
             self._recorder.close(
@@ -138,11 +143,19 @@ class Acquisition:
             self._metadata.read_backs["light"] = devices.light.describe()
         if self._step.watch:
             self._poll()  # so that what it drives begins with the recording
-        checked_s = -np.inf
+        checked_s, breaks_passed = -np.inf, 0
+        poll_s = min(self._clock.poll_s, WATCH_INTERVAL_S) if self._step.watch else self._clock.poll_s
         while self._elapsed_s() < timeline.duration_s or not devices.timing.is_done():
-            self._clock.sleep(min(self._clock.poll_s, max(timeline.duration_s - self._elapsed_s(), 0.001)))
+            self._clock.sleep(min(poll_s, max(timeline.duration_s - self._elapsed_s(), 0.001)))
             self._control.check()
             self._poll()
+            breaks_before, breaks_passed = (
+                breaks_passed,
+                bisect(self._step.breaks_s, self._elapsed_s() + 1e-9),
+            )
+            if breaks_passed > breaks_before and self._control.pause.is_set():
+                self.paused = True
+                return
             if self._elapsed_s() - checked_s >= HEALTH_INTERVAL_S:
                 checked_s = self._elapsed_s()
                 self._check_health()
@@ -152,9 +165,14 @@ class Acquisition:
         return 0.0 if self._started_s is None else self._clock.now_s() - self._started_s
 
     def _poll(self) -> None:
-        readout = self._read_events() if self._step.events else Readout(Events.empty(), Triggers.empty())
-        if self._step.watch:
-            self._step.watch(self._elapsed_s(), readout)
+        readout = Readout(Events.empty(), Triggers.empty())
+        if self._step.events:
+            readout = self._devices.event_camera.read()
+        try:
+            if self._step.watch:  # first, because the recorder may have to wait for the disk
+                self._step.watch(self._elapsed_s(), readout)
+        finally:
+            self._keep(readout)
         self._control.show_events(readout.events)
         if self._step.frames:
             self._read_frames()
@@ -163,8 +181,10 @@ class Acquisition:
                 {"text": self._control.marks.pop(0), "time_s": self._elapsed_s(), "t_us": self._latest_us}
             )
 
-    def _read_events(self) -> Readout:
-        readout = self._devices.event_camera.read()
+    def _read_events(self) -> None:
+        self._keep(self._devices.event_camera.read())
+
+    def _keep(self, readout: Readout) -> None:
         self._recorder.add_triggers(readout.triggers)
         self._recorder.add_events(readout.events)
         self._gaps += readout.gaps
@@ -172,7 +192,6 @@ class Acquisition:
         for arrived in (readout.triggers, readout.events):
             if len(arrived):
                 self._heard_s["event"], self._latest_us = self._elapsed_s(), int(arrived.t_us[-1])
-        return readout
 
     def _read_frames(self) -> None:
         frames = self._devices.frame_camera.read()

@@ -36,7 +36,7 @@ class Control:
 
     def __init__(self) -> None:
         self.abort = Event()
-        self.pause = Event()  # takes hold between steps, where the rig is dark
+        self.pause = Event()  # takes hold between steps, or at a step's breaks, where the rig is dark
         self.marks: list[str] = []  # to be placed on the recording's clock
 
     def check(self) -> None:

@@ -14,6 +14,7 @@ from evrig.recordings.run import Run
 class History:
     finished: dict[str, Path] = field(default_factory=dict)
     cut: set[str] = field(default_factory=set)
+    played_s: dict[str, float] = field(default_factory=dict)  # of steps that are known to have ended early
     measured: dict[str, Any] = field(default_factory=dict)
     problems: set[str] = field(default_factory=set)
     dose_mj_mm2: float = 0
@@ -32,8 +33,14 @@ class History:
             history.problems.update(entry.get("problems", ()))
             if entry["event"] == "measured":
                 history.measured[entry["name"]] = entry["value"]
-            elif entry["event"] == "step started" and entry["step"] not in history.finished:
-                history.cut.add(entry["step"])
+            elif entry["event"] == "step started":
+                history.played_s.pop(entry["step"], None)
+                if entry["step"] not in history.finished:
+                    history.cut.add(entry["step"])
+            elif entry["event"] in ("step cut", "step paused") and entry["step"] not in history.finished:
+                history.played_s[entry["step"]] = entry["played_s"]
+                if entry["event"] == "step paused":
+                    history.finished[entry["step"]] = run.path / "recordings" / entry["recording"]
         return history
 
     def recording(self, step: str) -> Recording | None:

@@ -57,6 +57,9 @@ class LiveRig(Rig):
         self._keep(calibration)
         self.note("calibration stored", file=str(save_calibration(calibration)))
 
+    def played_s(self, name: str) -> float:
+        return self._history.played_s.get(name, super().played_s(name))
+
     def wait(self, seconds: float) -> None:
         clock = self._devices.clock
         until_s = clock.now_s() + (0 if self._history.is_replaying else seconds)
@@ -111,7 +114,7 @@ class LiveRig(Rig):
         elif recording is None:
             self._hold_while_paused(step.name)
             recording = self._retried(step.name, lambda: self._acquire(step), step.repeatable)
-        self._done_s += step.timeline.duration_s
+        self._done_s += min(step.timeline.duration_s, self.played_s(step.name))
         self._steps_done += 1
         self._show(step.name)
         return recording
@@ -124,6 +127,7 @@ class LiveRig(Rig):
         self.spend(planned_mj_mm2)
         path = writer.next_recording(step.name)
         self.note("step started", step=step.name, recording=path.name, dose_mj_mm2=self.dose_mj_mm2)
+        self._history.played_s.pop(step.name, None)
         acquisition = Acquisition(self._devices, step, path, self._control)
         try:
             recording = open_recording(acquisition.run(lambda elapsed_s: self._show(step.name, elapsed_s)))
@@ -133,6 +137,12 @@ class LiveRig(Rig):
                 "step cut", step=step.name, played_s=acquisition.lit_s, dose_mj_mm2=self.dose_mj_mm2
             )
             raise
+        if acquisition.paused:
+            self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
+            self._history.played_s[step.name] = acquisition.lit_s
+            outcome = {"recording": path.name, "played_s": acquisition.lit_s, "dose_mj_mm2": self.dose_mj_mm2}
+            self.note("step paused", step=step.name, **outcome)
+            return recording
         problems = [f"{step.name}: {problem}" for problem in recording.metadata.problems]
         self.note("step finished", step=step.name, problems=problems, dose_mj_mm2=self.dose_mj_mm2)
         for problem in problems:

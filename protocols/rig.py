@@ -43,22 +43,33 @@ class Rig(ABC):
         tags: dict[str, Any] | None = None,
         repeatable: bool | None = None,
         watch: Watcher | None = None,
+        breaks_s: Sequence[float] = (),
     ) -> Recording:
         """Play the Timeline and record it. In a rehearsal the recording is empty.
 
         `patterns` has one entry for each pattern time, or one alone that stays; without any, the whole field is lit.
         A step that was cut is done again, after a fault or on resume, only if it is `repeatable`. By default that
         is steady, whole-field light alone: anything else may be a stimulus.
+        At each of the rising times `breaks_s`, a pause may end the step early; `played_s` then tells how far it got.
         """
         if repeatable is None:
             repeatable = isinstance(timeline.led, Constant) and not len(patterns) and watch is None
-        step = Step(name, timeline, events, frames, threshold, patterns, tags or {}, repeatable, watch)
+        step = Step(
+            name, timeline, events, frames, threshold, patterns, tags or {}, repeatable, watch, breaks_s
+        )
         self._claim(name)
         try:
             step.check(self.file)
         except BadInput as error:
             raise BadInput(f"step {name}: {error}") from None
         return self._record(step)
+
+    def played_s(self, name: str) -> float:
+        """The most that can have been played of a step that ended early, in this attempt or an earlier one.
+
+        It is infinite if the step ran to its end, or if nobody knows where it stopped.
+        """
+        return float("inf")
 
     def snap(
         self, current_a: float, exposure_s: float, region: Region | None = None, pattern: Mask | None = None

@@ -46,6 +46,7 @@ class Step:
     tags: dict[str, Any]
     repeatable: bool
     watch: Watcher | None
+    breaks_s: Sequence[float] = ()
 
     def check(self, rig: RigFile) -> None:
         rig.need("timing")

@@ -35,6 +35,19 @@ class VirtualLight(Light):
         self._bench.rig.limits.check_current(timeline.led.peak_a)
         self._set(self._bench.timeline_current_a, "modulated")
 
+    def arm_pulse(self, current_a: float, width_s: float) -> None:
+        self._bench.rig.limits.check_current(current_a)
+        self.darken()
+        self._armed: tuple[float, float] | None = current_a, width_s
+
+    def fire_pulse(self) -> None:
+        if self._armed is None:
+            raise BadInput("no pulse is armed")
+        current_a, width_s = self._armed
+        with self._bench.up_to_date():
+            end_s = self._bench.time_s + width_s
+            self._set(lambda time_s: current_a * (time_s < end_s), "pulse")
+
     def darken(self) -> None:
         self._set(np.zeros_like, "off")
 
@@ -49,7 +62,7 @@ class VirtualLight(Light):
 
     def _set(self, current_a: Any, state: str) -> None:
         with self._bench.up_to_date():
-            self._bench.current_a, self._state = current_a, state
+            self._bench.current_a, self._state, self._armed = current_a, state, None
 
 
 class TimingSettings(VirtualSettings):
