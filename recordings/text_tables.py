@@ -16,7 +16,7 @@ HEAD_CHARACTERS = 2**16  # the table must start within these; also the longest l
 BLOCK_CHARACTERS = 2**18
 HEAD_LINES = 300
 MAX_ROWS = 20_000_000
-COMMENT = ("#", "%", "```")
+COMMENT = re.compile(r"\s*(%|```|#(?!N/A|[A-Z/0]+[!?]|#*[,;\t]))")  # not a spreadsheet's #DIV/0! or ####
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 is a thousand to some and a fraction to others
 
 
@@ -38,9 +38,9 @@ class TextTable:
         if "\0" in head:
             raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8")
         lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None][:HEAD_LINES]
-        samples = [line for line in lines if re.search(r"\d", line) and not line.lstrip().startswith(COMMENT)]
+        samples = [line for line in lines if re.search(r"\d", line) and not COMMENT.match(line)]
         sample = samples[len(samples) // 2 :][-2:][0].strip() if samples else ""
-        self.separator = next((mark for mark in ";\t," if mark in sample), None)
+        self.separator = next((mark for mark in ";\t," if mark in (sample or head)), None)
         rows = [self._cells(line) for line in lines]
         self.width = len(self._cells(sample))
         self.skipped = next((number for number, row in enumerate(rows) if self._is_data(row)), len(rows))
@@ -57,7 +57,7 @@ class TextTable:
             raise BadInput(f"cannot read {self.path}: {error.strerror}") from None
 
     def _cells(self, line: str) -> list[str]:
-        if line.lstrip().startswith(COMMENT):
+        if COMMENT.match(line):
             return []
         if self.separator is None:
             return [cell.strip('"') for cell in line.split()]

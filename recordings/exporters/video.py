@@ -52,10 +52,18 @@ def _limits(movie: Movie) -> tuple[float, float]:
     for image in movie.images():
         values = image[(image != 0) & np.isfinite(image)]
         if len(values):
-            extremes.append(np.percentile(values[:: len(values) // 20_000 + 1].astype(float), [1, 99]))
-    low, high = (np.min(extremes), np.max(extremes)) if extremes else (0, 1)
+            extremes.append(
+                np.percentile(
+                    values[:: len(values) // 20_000 + 1].astype(float),
+                    [1, 99] if movie.signed else [0.1, 99.9],
+                )
+            )
+    if not extremes:
+        return (-1, 1) if movie.signed else (0, 1)
     if movie.signed:
-        return -max(-low, high), max(-low, high)
+        limit = np.quantile(np.abs(extremes).max(axis=1), 0.75)  # not the flash when the light comes on
+        return -limit, limit
+    low, high = np.min(extremes), np.max(extremes)
     return (0, high) if 0 < low <= 1 or low == high else (low, high)
 
 

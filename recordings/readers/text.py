@@ -13,6 +13,7 @@ from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import columns
 from evrig.recordings.readers.plain_numbers import plain_numbers
 from evrig.recordings.readers.tables import TableRecording
+from evrig.recordings.sidecar import read_sidecar
 from evrig.recordings.text_tables import TextBlock, TextTable
 
 Cursor = tuple[int, int, int]  # the block's position, its first line and its first event
@@ -23,6 +24,8 @@ class TextRecording(TableRecording):
         self.path = path
         table = self._text = TextTable(path)
         size = self._stated_size()
+        if not table.width and read_sidecar(path) is None:
+            raise BadInput(f"{path} holds no rows of numbers")
         names = self._names(options)
         first = next(table.blocks(), None)
         if not names and (first is None or table.width < 4):

@@ -72,6 +72,12 @@ def test_a_cut_keeps_the_clock_and_moves_the_corner(source, tmp_path, suffix):
     assert not back.metadata.timeline
 
 
+@pytest.mark.parametrize("suffix", [".h5", ".aedat4", ".npy", ".csv"])
+def test_a_cut_without_events_comes_back_empty(source, tmp_path, suffix):
+    convert(source, tmp_path / f"a{suffix}", {"start_s": 1.99})
+    assert open_recording(tmp_path / f"a{suffix}").info()["events"] == 0
+
+
 def test_pandas_and_numpy_read_the_tables(in_memory, tmp_path):
     events = Events([-(10**12), -1, 0, 2**53], [0, 63, 1, 10], [47, 0, 9, 10], [1, 0, 0, 1])
     for name, read in {"a.csv": pd.read_csv, "a.npy": np.load}.items():

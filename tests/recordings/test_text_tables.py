@@ -40,6 +40,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("x0,y0\n1,2\n", "needs the columns x0, y0, x1"),
         ("a,b,c\n1,2,3\n", "but has a, b, c"),
         ("about 1,2,3\n4,5,6\n7,8,9\n", "line 1, column 1: 'about 1'"),
+        ("x0,y0,x1\n#DIV/0!,2,3\n4,5,6\n", "line 2, column 1"),
         ("x0,y0,x1\n1,2,3\n4,NaN,6\n", "line 3, column 2"),
         ("x0,y0,x1\n1,2,\n4,5,6\n7,8,9\n", "line 2, column 3: the value is missing"),
         ("x0,y0,x1\n1,2,3\n1,2,3\n1,200,5,6\n", "line 4: 4 values"),
