@@ -1,5 +1,6 @@
 """When each frame of a stack was exposed, on the event camera's clock."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from evrig.recordings.pairing.triggers import Pulses, Times, filled, find_pulses
 from evrig.recordings.parameters import Parameters
 from evrig.recordings.recording import Recording
 
-NEAR_A_PULSE = 0.35  # of the interval
+NEAR_A_PULSE = 0.15  # of the interval
 
 
 class PairOptions(Parameters):
@@ -51,7 +52,10 @@ def pair_times(events: Recording, stack: Recording, options: PairOptions) -> Pai
         "correlation": match.correlation,
         "drift_ppm": match.drift_ppm,
     }
-    note = f"frames are timed by a common signal (correlation {match.correlation:.2f}), not by triggers"
+    note = (
+        f"frames are timed by a common signal (correlation {match.correlation:.2f}), not by triggers, "
+        f"and may be up to about {match.lag_us / 1000:.2g} ms late"
+    )
     return Pairing(match.to_us(own_us), facts, [note])
 
 
@@ -148,10 +152,12 @@ def _first_by_signal(events: Recording, stack: Recording, train_us: Times, taken
         if grid_places(train_us) is None:
             raise BadInput("the pulses are not evenly spaced")
         period_us = (train_us[-1] - train_us[0]) / (len(train_us) - 1)
-        found_us = _match(events, stack, own_us := np.rint(taken * period_us).astype(np.int64)).to_us(own_us)
-        first = float(np.mean((found_us - train_us[0]) / period_us - taken))
-        if abs(first - round(first)) > NEAR_A_PULSE:
-            raise BadInput("their common signal puts the frames between the pulses")
+        own_us = np.rint(taken * period_us).astype(np.int64)
+        match = _match(events, stack, own_us)
+        latest = float(np.mean((match.to_us(own_us) - train_us[0]) / period_us - taken))
+        first = math.floor(latest + NEAR_A_PULSE)
+        if first != math.ceil(latest - match.lag_us / period_us - NEAR_A_PULSE):
+            raise BadInput("their common signal does not point to one pulse")
     except NeedsOption:
         raise
     except BadInput as error:
@@ -159,4 +165,4 @@ def _first_by_signal(events: Recording, stack: Recording, train_us: Times, taken
             f"{counts}: the pairing is ambiguous, and nothing settles it ({error}). "
             "If you know the first frame's pulse, give first_pulse"
         ) from None
-    return round(first)
+    return first

@@ -26,6 +26,7 @@ class Match(NamedTuple):
     offset_us: float
     drift_ppm: float
     correlation: float
+    lag_us: float  # how late the frames may be placed, since events trail the light
 
     def to_us(self, own_us: NDArray[np.int64]) -> NDArray[np.int64]:
         return round(self.offset_us) + np.rint(own_us * (1 + self.drift_ppm / 1e6)).astype(np.int64)
@@ -56,7 +57,10 @@ def match_signal(events: Recording, stack: Recording, own_us: NDArray[np.int64],
         raise BadInput("their common signal fits at several offsets, as a repeating or weak one does")
     lag = best - at[-1]
     offset, drift = _refined(of_events[kind], of_frames[kind], at, lag, period)
-    return Match(start_us + offset * bin_us, drift * 1e6, float(correlation[best]))
+    # A pixel loses a threshold at each reversal, so the slower the signal, the further its events trail.
+    low = np.flatnonzero(np.pad(correlation, 1) < correlation[best] / 2) - 1
+    width = low[low > best].min() - low[low < best].max()
+    return Match(start_us + offset * bin_us, drift * 1e6, float(correlation[best]), float(width * bin_us / 4))
 
 
 def _evidence(correlation: Array, overlap: Array) -> Array:
