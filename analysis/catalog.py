@@ -18,6 +18,8 @@ ANALYSES = Registry(
         "activity": "evrig.analysis.activity:activity",
         "characterization": "evrig.analysis.characterization:characterization",
         "irradiance": "evrig.analysis.irradiance:irradiance",
+        "sensor": "evrig.analysis.sensor:sensor",
+        "planner": "evrig.analysis.planner:planner",
     },
 )
 

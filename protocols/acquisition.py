@@ -61,6 +61,7 @@ class Acquisition:
         self._clock = devices.clock
         self._started_s: float | None = None
         self._pulses = self._frames = self._gaps = self._saturated = self._brightest = 0
+        self._settling_gaps = 0
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
@@ -87,12 +88,13 @@ class Acquisition:
                 complete = True
         finally:
             self._stop_cameras()
+            noted = {"marks": self._marks, "gaps_while_settling": self._settling_gaps}
             self._recorder.close(
                 complete=complete,
                 event_gaps=self._gaps,
                 problems=self._problems(),
                 read_backs=self._metadata.read_backs,
-                tags=self._step.tags | ({"marks": self._marks} if self._marks else {}),
+                tags=self._step.tags | {name: value for name, value in noted.items() if value},
             )
         return self._path
 
@@ -187,7 +189,12 @@ class Acquisition:
     def _keep(self, readout: Readout) -> None:
         self._recorder.add_triggers(readout.triggers)
         self._recorder.add_events(readout.events)
-        self._gaps += readout.gaps
+        if self._elapsed_s() < self._step.tags.get("settle_s", 0):
+            self._settling_gaps += (
+                readout.gaps
+            )  # the light coming on floods the readout; no analysis looks there
+        else:
+            self._gaps += readout.gaps
         self._pulses += int(np.count_nonzero(readout.triggers.rising & (readout.triggers.channel == 0)))
         for arrived in (readout.triggers, readout.events):
             if len(arrived):

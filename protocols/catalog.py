@@ -25,6 +25,7 @@ PROTOCOLS = Registry(
         "scan": "evrig.protocols.scan:scan",
         "characterize": "evrig.protocols.characterize:characterize",
         "calibrate-irradiance": "evrig.protocols.calibrate_irradiance:calibrate_irradiance",
+        "calibrate-sensor": "evrig.protocols.calibrate_sensor:calibrate_sensor",
     },
 )
 

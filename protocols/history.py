@@ -18,6 +18,7 @@ class History:
     measured: dict[str, Any] = field(default_factory=dict)
     problems: set[str] = field(default_factory=set)
     dose_mj_mm2: float = 0
+    has_events: bool = False  # then its sensor maps are settled
     repeat_stimuli: bool = False
 
     @classmethod
@@ -26,6 +27,7 @@ class History:
         history = cls(repeat_stimuli=repeat_stimuli)
         for path in run.recording_paths():
             metadata = open_recording(path).metadata
+            history.has_events |= metadata.events is not None
             if metadata.complete:
                 history.finished[metadata.step] = path
         for entry in run.journal():

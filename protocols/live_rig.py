@@ -12,12 +12,14 @@ from evrig.protocols.control import Control, Progress
 from evrig.protocols.history import History
 from evrig.protocols.rehearsal import NoRecording
 from evrig.protocols.rig import Rig, Value
+from evrig.protocols.sensor_in_force import keep_sensor_maps
 from evrig.protocols.step import Frames, Step
 from evrig.recordings.calibrations import Calibration, Kind, save_calibration
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
 from evrig.recordings.run_writer import RunWriter
+from evrig.recordings.sensor_maps import SensorCalibration
 
 if TYPE_CHECKING:
     from evrig.protocols.plan import Plan
@@ -50,11 +52,13 @@ class LiveRig(Rig):
 
     def calibration(self, kind: type[Kind]) -> Kind:
         if kind.protocol not in self._writer.record.calibrations:
-            self._keep(self._plan.find_calibration(kind))
+            self._writer.keep(self._plan.find_calibration(kind))
         return kind.model_validate(self._writer.record.calibrations[kind.protocol])
 
     def store(self, calibration: Calibration) -> None:
-        self._keep(calibration)
+        if isinstance(calibration, SensorCalibration):
+            calibration.copy_maps(self._writer.path)
+        self._writer.keep(calibration)
         self.note("calibration stored", file=str(save_calibration(calibration)))
 
     def played_s(self, name: str) -> float:
@@ -89,10 +93,6 @@ class LiveRig(Rig):
             self.note("flag", problems=[problem])
             self._control.show_problem(problem)
 
-    def _keep(self, calibration: Calibration) -> None:
-        kept = self._writer.record.calibrations | {calibration.protocol: calibration.model_dump(mode="json")}
-        self._writer.update(calibrations=kept)
-
     def _move_stage(self, x_um: float, y_um: float) -> None:
         clock, stage = self._devices.clock, self._devices.stage
         stage.move_to(x_um, y_um)
@@ -125,6 +125,10 @@ class LiveRig(Rig):
         check_disk(writer.path, 2 * BEST_COMPRESSION * step.frame_bytes(rig), rig.limits.disk_reserve_gb)
         planned_mj_mm2 = rig.dose_mj_mm2(step.timeline.charge_as())
         self.spend(planned_mj_mm2)
+        if step.events and not self._history.has_events:
+            self._history.has_events = True
+            if problem := keep_sensor_maps(rig, writer):
+                self.flag(problem)
         path = writer.next_recording(step.name)
         self.note("step started", step=step.name, recording=path.name, dose_mj_mm2=self.dose_mj_mm2)
         self._history.played_s.pop(step.name, None)

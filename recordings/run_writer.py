@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import Timeout
 
+from evrig.recordings.calibrations import Calibration
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import file_name, now, require_empty, write_text
 from evrig.recordings.run import RunRecord, read_record, run_lock
@@ -51,6 +52,10 @@ class RunWriter:
     def update(self, **fields: Any) -> None:
         self.record = self.record.model_copy(update=fields)
         write_text(self.path / "run.json", self.record.model_dump_json(indent=2))
+
+    def keep(self, calibration: Calibration) -> None:
+        kept = {calibration.protocol: calibration.model_dump(mode="json")}
+        self.update(calibrations=self.record.calibrations | kept)
 
     def note(self, event: str, **details: Any) -> None:
         """Add a line to the journal, and wait until it is on the disk."""

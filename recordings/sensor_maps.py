@@ -66,10 +66,10 @@ class SensorCalibration(Calibration):
         folder = run / "calibrations" if run else calibration_folder(self.rig)
         return folder / f"sensor-{self.made:%Y%m%d-%H%M%S-%f}-threshold{threshold:+}.npz"
 
-    def copy_maps(self, threshold: int, run: Path) -> None:
+    def copy_maps(self, run: Path) -> None:
         """So that the run is analysed the same on any computer."""
-        if threshold in self.thresholds and not self.maps_file(threshold, run).exists():
-            with whole_file(self.maps_file(threshold, run)) as draft:
+        for threshold in self.thresholds:
+            with whole_file(self.maps_file(threshold, run), overwrite=True) as draft:
                 shutil.copyfile(self.maps_file(threshold), draft)
 
 

@@ -16,6 +16,7 @@ from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Circle, Mask
 from evrig.recordings.run import Run
+from evrig.recordings.sensor_maps import sensor_maps
 
 PHASES = 400
 SETTLED_FRAMES = 8
@@ -75,6 +76,8 @@ class Sweep:
         for step in _steps(by_role["hot pixels"]):
             counts = count_image(step.events.events(*step.counted_us), locate.shape).sum(axis=0)
             self.hot |= hot_pixels(counts, step.tags["counted_s"])
+            if maps := sensor_maps(step.events):
+                self.hot |= maps.hot
         settled_us = locate.span_us[0] + round(locate.metadata.tags["settle_s"] * 1e6)
         self.flashes = (
             count_image(locate.events(settled_us, locate.span_us[1]), locate.shape).sum(axis=0) * ~self.hot

@@ -81,11 +81,16 @@ def conditions(steps: pd.DataFrame, background: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def monotone_curve(dffs: Any, sbrs: Any) -> tuple[Any, Any]:
+    """A fit that never falls. It starts at no signal, where the SBR is 1."""
+    order = np.argsort(np.asarray(dffs))
+    fit = np.maximum(isotonic_regression(np.asarray(sbrs)[order]).x, 1)
+    return np.append(0, np.asarray(dffs)[order]), np.append(1, fit)
+
+
 def first_crossing(dffs: Any, sbrs: Any, target: float) -> float:
-    """On a monotone fit that starts at no signal, where the SBR is 1. It is never extrapolated: NaN if not reached."""
-    order = np.argsort(dffs)
-    dffs = np.append(0, np.asarray(dffs)[order])
-    fit = np.append(1, np.maximum(isotonic_regression(np.asarray(sbrs)[order]).x, 1))
+    """On the monotone fit. It is never extrapolated: NaN if not reached."""
+    dffs, fit = monotone_curve(dffs, sbrs)
     above = int(np.argmax(fit >= target))
     return (
         float(np.interp(target, fit[above - 1 : above + 1], dffs[above - 1 : above + 1])) if above else np.nan

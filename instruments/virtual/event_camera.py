@@ -24,6 +24,7 @@ class SimulatedSensor(Mounting, EventCameraSettings, PixelPhysics):
     rotation_deg: float = 2.5
     offset_um: tuple[float, float] = (14, -8)
     hot_share: float = Field(0.0002, ge=0, le=0.05)
+    dead_share: float = Field(0, ge=0, le=0.05)
     reset_noise_hz: NonNegativeFloat = Field(0, description="Random events that reset their pixel")
     drift_ppm: float = 35
     max_events_per_s: PositiveFloat = 100e6
@@ -53,6 +54,7 @@ class VirtualEventCamera(EventCamera):
         self.hot_pixels = random.choice(size, round(settings.hot_share * size), replace=False)
         self._hot_rates_hz = 10 ** random.uniform(1, 3, len(self.hot_pixels))
         self._hot_on_shares = random.choice([0.05, 0.95], len(self.hot_pixels), p=[0.3, 0.7])
+        self.dead_pixels = bench.random("dead pixels").choice(size, round(settings.dead_share * size), False)
         self._events: list[Events] = []
         self._edges: list[tuple[int, int, bool]] = []
         self._gaps = 0
@@ -102,7 +104,7 @@ class VirtualEventCamera(EventCamera):
         seconds = stretch.stop_s - stretch.start_s
         steps = max(round(seconds / self._bench.specimen.step_s), 1)
         uw_mm2 = self._bench.uw_mm2(
-            "events", stretch.start_s + seconds * np.arange(1, steps + 1) / steps - 1e-9
+            "events", stretch.start_s + seconds * np.arange(1, steps + 1) / steps - 1e-7
         )
         region = self.view.covered_by(stretch.first.view, stretch.last.view)
         first, last = self._image(stretch.first, region), self._image(stretch.last, region)
@@ -148,6 +150,8 @@ class VirtualEventCamera(EventCamera):
         most = int(self._settings.max_events_per_s * seconds) + 1
         self._gaps += len(order) > most
         order = order[:most]
+        if len(self.dead_pixels):
+            order = order[~np.isin(codes[order] >> 1, self.dead_pixels)]
         tick_us = self._settings.readout_us
         t_us = np.ceil(self.clock_us(stretch.start_s + since_us[order] / 1e6) / tick_us) * tick_us
         y, x = np.divmod(codes[order] >> 1, self.view.shape[1])

@@ -11,7 +11,7 @@ POINTS = 256
 class SlideSettings(SpecimenSettings):
     side_um: PositiveFloat = 640
     brightness: NonNegativeFloat = 2
-    step_s: PositiveFloat = 400e-6  # every pixel of the sensor is stepped, which is costly
+    step_s: PositiveFloat = 500e-6  # every pixel of the sensor is stepped, which is costly
 
     def build(self, random: np.random.Generator) -> Specimen:
         return Slide(self)
