@@ -1,7 +1,5 @@
 """The characterization's figures."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 

@@ -55,7 +55,7 @@ def advise(run: Run, params: "Planner") -> Result:
 
 
 def sbr_curve(measured: pd.DataFrame, irradiance_uw_mm2: float) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """SBR against ΔF/F₀ for one threshold, interpolated between irradiances with both on log scales."""
+    """SBR against ΔF/F₀ for one threshold, interpolated in ln(SBR): a straight line would overstate a weak signal."""
     fits = {
         light: monotone_curve(rows["dff"], rows["sbr"])
         for light, rows in measured.groupby("irradiance_uw_mm2")
@@ -64,7 +64,7 @@ def sbr_curve(measured: pd.DataFrame, irradiance_uw_mm2: float) -> tuple[NDArray
         return None
     dffs = np.linspace(0, min(fit[0][-1] for fit in fits.values()), 201)
     weights = [np.interp(np.log(irradiance_uw_mm2), np.log(list(fits)), row) for row in np.eye(len(fits))]
-    return dffs, np.exp(np.array(weights) @ np.log([np.interp(dffs, *fit) for fit in fits.values()]))
+    return dffs, np.exp(np.array(weights) @ [np.interp(dffs, x, np.log(y)) for x, y in fits.values()])
 
 
 def _forecast(

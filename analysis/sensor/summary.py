@@ -133,12 +133,13 @@ def _light_figures(table: pd.DataFrame) -> list[Figure]:
 def _trend_figures(trends: pd.DataFrame) -> list[Figure]:
     dates = pd.to_datetime(trends["made"])
     trends = trends.assign(day=(dates - dates.max()) / pd.Timedelta(days=1))
+    origin = Series([-1], [0])  # draws nothing, and keeps a small change from filling the plot
     return [
         Plot(
             f"{title} over time",
             "days from this calibration",
             column.replace("_", " "),
-            _curves(trends, "day", column),
+            [*_curves(trends, "day", column), origin],
         )
         for column, title in TRENDS.items()
     ]
