@@ -44,19 +44,11 @@ class Stack:
         self.height, self.width = key.imagelength, key.imagewidth
         if self._dtype.kind not in "biuf" or key.nbytes > MAX_PLANE_BYTES:
             raise BadInput(f"{path} holds images of {key.shape} {key.dtype}, which evrig does not read")
-        if len([size for axis, size in sizes if axis != "C" and size > 1]) > 1:
-            found = " x ".join(f"{size} {axis}" for axis, size in sizes if size > 1)
-            raise BadInput(f"{path} is a hyperstack of {found}; save one slice or position of it over time")
-        self.channels = math.prod(size for axis, size in sizes if axis == "C")
-        self.declared = math.prod(size for _, size in sizes) // self.channels
-        by_channel = next((axis for axis, size in sizes if size > 1), "") == "C"
+        places = self._places(path, sizes, position)
+        self.declared, self.channels = places.shape
         self.planes: list[list[Plane]] = []
-        for frame in range(min(self.declared, len(planes))):
-            row = (
-                planes[frame :: self.declared]
-                if by_channel
-                else planes[frame * self.channels : (frame + 1) * self.channels]
-            )
+        for frame in places:
+            row = [planes[place] for place in frame if place < len(planes)]
             if len(row) < self.channels or None in row:
                 break
             self.planes.append(row)
@@ -68,6 +60,20 @@ class Stack:
             self.problems.append(
                 f"cut short after {len(self.planes)} frames; it does not say how many followed"
             )
+
+    def _places(self, path: Path, sizes: list[tuple[str, int]], wanted: str | None) -> NDArray[np.intp]:
+        """[frame, channel] in the list of planes. A stack without a time axis is taken along its first."""
+        axes, shape = (
+            "".join(axis for axis, size in sizes if size > 1),
+            [size for _, size in sizes if size > 1],
+        )
+        time = "T" if "T" in axes else axes.replace("C", "")[:1]
+        leading = [axes.index(axis) for axis in (time, "C") if axis and axis in axes]
+        places = np.moveaxis(np.arange(math.prod(shape)).reshape(shape), leading, range(len(leading)))
+        frames, channels = (shape[axes.index(axis)] if axis and axis in axes else 1 for axis in (time, "C"))
+        places = places.reshape(frames, channels, -1)
+        self.slice = _chosen(wanted, places.shape[2], f"{path} holds {places.shape[2]} slices or positions")
+        return places[..., self.slice]
 
     def _series(
         self, path: Path, file: Any, position: str | None
@@ -89,12 +95,7 @@ class Stack:
                 [("T", len(every))],
                 [_plane(series[0]) for series in every],
             )  # saved page by page
-        choices = [str(number) for number in range(1, len(every) + 1)]
-        if len(every) > 1 and position not in choices:
-            raise NeedsOption(
-                f"{path} holds {len(every)} stacks; give the read option dataset, from 1 to {len(every)}"
-            )
-        index = choices.index(position) if position in choices else 0
+        index = _chosen(position, len(every), f"{path} holds {len(every)} stacks")
         series, key = every[index], every[index].keyframe
         sizes = list(zip(series.axes, series.shape, strict=True))
         sizes = [(axis, size) for axis, size in sizes if axis not in "YXS"]
@@ -124,6 +125,14 @@ class Stack:
                     pages = opened(plane.path).pages
                     pages.useframes = True  # spares parsing every tag of every page
                     yield pages[plane.page].asarray()
+
+
+def _chosen(wanted: str | None, count: int, situation: str) -> int:
+    if count == 1:
+        return 0
+    if not (wanted and wanted.isdecimal() and 1 <= int(wanted) <= count):
+        raise NeedsOption(f"{situation}; give the read option dataset, from 1 to {count}")
+    return int(wanted) - 1
 
 
 def _require_few(planes: int, path: Path) -> None:

@@ -73,7 +73,12 @@ def _from_ome(xml: str, stack: Stack, channel: int) -> Timing:
     image = ElementTree.fromstring(xml).findall("{*}Image")[stack.position]
     pixels, count = image.findall("{*}Pixels")[0], len(stack.planes)
     axis = "TheZ" if pixels.get("SizeT") == "1" and count > 1 else "TheT"
-    planes = {int(p.get(axis, -1)): p for p in pixels.findall("{*}Plane") if int(p.get("TheC", 0)) == channel}
+    others = {"TheC": channel} | ({"TheZ": stack.slice} if axis == "TheT" else {})
+    planes = {
+        int(p.get(axis, -1)): p
+        for p in pixels.findall("{*}Plane")
+        if all(int(p.get(key, 0)) == place for key, place in others.items())
+    }
 
     def seconds(element: Any, name: str) -> float:
         stated = element is not None and element.get(name)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from evrig.recordings import BadInput, open_recording
+from evrig.recordings import BadInput, open_recording, open_source
 from evrig.recordings.errors import NeedsOption
 
 IMAGES = np.random.default_rng(0).integers(0, 4096, (20, 24, 32), np.uint16)
@@ -69,6 +69,34 @@ def test_a_hyperstack_gives_its_interval_its_pixel_size_and_the_channel_asked_fo
     stack = open_recording(tmp_path / "a.tif", {"channel": 2})
     assert np.array_equal(stack.read_frames(), IMAGES[1::2])
     assert (stack.frame_times.t_us[1], stack.metadata.frames.um_per_px) == (50_000, 0.25)
+
+
+def test_one_slice_of_several_is_asked_for(tmp_path):
+    stated = {"axes": "ZTYX", "Plane": {"DeltaT": list(range(20))}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", IMAGES.reshape(2, 10, 24, 32), metadata=stated)
+    with pytest.raises(NeedsOption, match="dataset, from 1 to 2"):
+        open_recording(tmp_path / "a.ome.tif")
+    stack = open_recording(tmp_path / "a.ome.tif", {"dataset": 2})
+    assert np.array_equal(stack.read_frames(), IMAGES[10:])
+    assert stack.frame_times.t_us[0] == 10_000_000
+
+
+def test_a_folder_of_files_is_one_stack(tmp_path):
+    names = ["a_MMStack_Pos0.ome.tif", "a_MMStack_Pos0_1.ome.tif"]
+    parts = "".join(
+        f'<TiffData FirstT="{10 * n}" IFD="0" PlaneCount="10"><UUID FileName="{name}">urn:uuid:{n}</UUID></TiffData>'
+        for n, name in enumerate(names)
+    )
+    sizes = 'SizeX="32" SizeY="24" SizeZ="1" SizeC="1" SizeT="20" TimeIncrement="0.1"'
+    for n, name in enumerate(names):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{n}"><Image>'
+            f'<Pixels DimensionOrder="XYCZT" Type="uint16" {sizes}>{parts}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / name, IMAGES[10 * n :][:10], description=xml, metadata=None, ome=False)
+    assert np.array_equal(open_source(tmp_path).read_frames(), IMAGES)
+    (tmp_path / names[1]).unlink()
+    assert "10 of its 20 frames are missing" in open_source(tmp_path).metadata.problems[0]
 
 
 def test_absurd_sizes_are_refused(tmp_path):
