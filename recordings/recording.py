@@ -18,6 +18,7 @@ from evrig.recordings.read_options import MAX_SENSOR_SIDE, ReadOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_FRAME_SIDE = 2**24  # a line scan is one very tall image
 EARLIEST_US, LATEST_US = -(2**62), 2**62
 
 

@@ -1,5 +1,6 @@
 """The layout of the sealed HDF5 file (docs/format.md), written from chunks that are already compressed."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,39 @@ from evrig.recordings.metadata import Metadata
 from evrig.recordings.readers.sealed import FORMAT, FORMAT_VERSION
 
 
+class _Forgiving(io.FileIO):
+    """Keeps the first failure to write, and hides it from HDF5, which may crash when it cannot close a file."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error.with_traceback(None)
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error.with_traceback(None)
+            return 0
+
+
 @contextmanager
 def new_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Through a Python file, a full disk is an ordinary exception; HDF5's own driver may crash on it."""
-    with path.open("w+b") as raw, h5py.File(raw, "w") as file:
-        yield file
+    """A full disk is an ordinary OSError, raised once the file is closed."""
+    with _Forgiving(path, "w+") as raw:
+        try:
+            with h5py.File(raw, "w") as file:
+                yield file
+        finally:
+            if raw.failure:
+                raise raw.failure
 
 
 def index_entry(events: Events) -> tuple[int, int, int, int]:
@@ -30,6 +59,9 @@ def index_entry(events: Events) -> tuple[int, int, int, int]:
 class SealedWriter:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
+        # Attributes get their place at the start, so that a copy that was cut short still finds its events.
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, width=0, height=0, simulated=0)
+        file.create_group("events").attrs["on_events"] = 0
         self._columns = [
             file.create_dataset(
                 f"events/{name}",
@@ -85,16 +117,15 @@ class SealedWriter:
     ) -> None:
         file, index = self._file, np.array(self.index, np.int64).reshape(-1, 4)
         file["events/chunk_first_us"], file["events/chunk_last_us"] = index[:, 2], index[:, 3]
-        file["events"].attrs["on_events"] = index[:, 1].sum()
+        file["events"].attrs.modify("on_events", index[:, 1].sum())
         file["triggers/t_us"], file["triggers/channel"] = triggers.t_us, triggers.channel
         file["triggers/rising"] = triggers.rising.view(np.uint8)
         file["frames/number"], file["frames/t_us"] = np.asarray(numbers, np.int64), times.t_us
         file["frames/exposure_us"] = times.exposure_us
-        file.attrs.update(
-            format=FORMAT,
-            format_version=FORMAT_VERSION,
-            width=size[0],
-            height=size[1],
-            simulated=int(metadata.simulated),
-        )
+        for name, value in {
+            "width": size[0],
+            "height": size[1],
+            "simulated": int(metadata.simulated),
+        }.items():
+            file.attrs.modify(name, value)
         file["metadata"] = metadata.model_dump_json()

@@ -74,7 +74,13 @@ class Hdf5Recording(ArrayRecording):
             self._offset_us = int(np.ravel(offset[()])[0]) if offset is not None and offset.size == 1 else 0
             unit = _stated_unit(datasets[0]) or ("us" if offset is not None or "CD" in file else None)
             size = next(filter(None, (_stated_size(place.attrs) for place in places)), None)
+            simulated = np.array_equal(file.attrs.get("simulated"), 1)
+            if str(file.attrs.get("format")) == FORMAT:
+                problems.append(
+                    "its triggers, frame times and Timeline lay past the cut; only events are read"
+                )
         super().__init__(path, options, size, problems, unit)
+        self.metadata = self.metadata.model_copy(update={"simulated": simulated})
 
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
@@ -93,15 +99,22 @@ class Hdf5Recording(ArrayRecording):
             cause = f"{self._cut}, and lacks what finds its events" if self._cut else f"damaged: {error}"
             raise BadInput(f"{self.path} is {cause}") from None
 
+    def _groups(self, group: h5py.Group, seen: set[Any]) -> Iterator[tuple[str, dict[str, h5py.Dataset]]]:
+        """No link is followed, and in a cut file what cannot be opened is passed over."""
+        items = {}
+        for name in group:
+            with suppress(*DAMAGE if self._cut else ()):
+                if isinstance(group.get(name, getlink=True), h5py.HardLink):
+                    items[name] = group[name]
+        yield group.name[1:], {name: item for name, item in items.items() if getattr(item, "shape", None)}
+        seen.add(group.id)
+        for item in items.values():
+            if isinstance(item, h5py.Group) and item.id not in seen:
+                with suppress(*DAMAGE if self._cut else ()):
+                    yield from self._groups(item, seen)
+
     def _find(self, file: h5py.File, wanted: str | None) -> tuple[list[str], Table]:
-        groups: dict[str, dict[str, h5py.Dataset]] = defaultdict(dict)
-
-        def collect(name: str, item: Any) -> None:
-            if isinstance(item, h5py.Dataset) and item.shape:
-                groups[name.rpartition("/")[0]][name.rpartition("/")[2]] = item
-
-        with suppress(*DAMAGE if self._cut else ()):
-            file.visititems(collect)
+        groups = dict(self._groups(file, set()))
         found = {}
         for group, datasets in groups.items():
             if len(datasets) > 1 and (table := table_of(datasets)):

@@ -15,7 +15,7 @@ from evrig.recordings.chunks import unpack
 from evrig.recordings.data import Events, FrameTimes, Triggers
 from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Metadata
-from evrig.recordings.recording import EventCounts, Recording
+from evrig.recordings.recording import MAX_FRAME_SIDE, EventCounts, Recording
 
 FORMAT = "evrig recording"
 FORMAT_VERSION = 1
@@ -32,6 +32,8 @@ class SealedRecording(Recording):
             if file.attrs["format_version"] > FORMAT_VERSION:
                 raise BadInput(f"{path} has format version {file.attrs['format_version']}; update evrig")
             metadata = Metadata.model_validate_json(file["metadata"][()])
+            if not len(file["events/t_us"]):
+                self.MAX_SIDE = MAX_FRAME_SIDE
             super().__init__(path, int(file.attrs["width"]), int(file.attrs["height"]), metadata)
             self._first_us = self._read_whole(file["events/chunk_first_us"])
             self._last_us = self._read_whole(file["events/chunk_last_us"])

@@ -18,7 +18,7 @@ from evrig.recordings.metadata import FrameSetup, Metadata, Region
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers.tiff_planes import Stack
 from evrig.recordings.readers.tiff_timing import Timing, read_timing
-from evrig.recordings.recording import Recording
+from evrig.recordings.recording import MAX_FRAME_SIDE, Recording
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what it logs is reported as problems
 
@@ -26,7 +26,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what it logs 
 class TiffRecording(Recording):
     """Frames and no events. What the file leaves open is asked for when it is first needed."""
 
-    MAX_SIDE = 2**24  # a line scan is one very tall image
+    MAX_SIDE = MAX_FRAME_SIDE
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from nwbinspector import Importance, inspect_nwbfile
 from PIL import Image
 from pynwb import NWBHDF5IO
@@ -17,7 +19,7 @@ from evrig.analysis.storage import write_result
 from evrig.app.export import convert
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import PulseTrain
-from evrig.recordings import BadInput, Events, Frame, Run, Triggers, open_recording
+from evrig.recordings import BadInput, Events, EvrigError, Frame, Run, Triggers, open_recording
 from evrig.recordings.exporters.hdf5 import write_hdf5
 from evrig.recordings.metadata import ClockFit, EventSetup, Metadata
 from evrig.recordings.roi_files import read_labels
@@ -78,6 +80,32 @@ def test_a_cut_without_events_comes_back_empty(source, tmp_path, suffix):
     assert open_recording(tmp_path / f"a{suffix}").info()["events"] == 0
 
 
+TIMES = st.integers(0, 2**53)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(
+    st.lists(st.tuples(TIMES, st.integers(0, 63), st.integers(0, 47), st.booleans())),
+    st.lists(st.tuples(TIMES, st.sampled_from([0, 2, 4, 255]), st.booleans())),
+    st.lists(TIMES, max_size=3, unique=True),
+    st.sampled_from(["u1", "u2", "i2", "f4"]),
+)
+def test_any_recording_comes_back_exactly(tmp_path_factory, in_memory, rows, edges, frames_us, dtype):
+    events = Events(*np.array(sorted(rows), np.int64).reshape(-1, 4).T)
+    triggers = Triggers(*np.array(sorted(edges), np.int64).reshape(-1, 3).T)
+    frames = [
+        Frame(t_us, t_us % 7, (np.arange(15).reshape(3, 5) + t_us % 99).astype(dtype))
+        for t_us in sorted(frames_us)
+    ]
+    source, folder = in_memory(events, triggers, frames), tmp_path_factory.mktemp("any")
+    for suffix in (".h5", ".aedat4", ".npy", ".csv")[: 4 if rows else 2]:
+        back = open_recording(convert(source, folder / f"a{suffix}").paths[0])
+        assert (back.read_events(), back.triggers) == (events, triggers)
+        if suffix in (".h5", ".aedat4"):
+            assert back.frame_times == source.frame_times
+            assert np.array_equal(back.read_frames(), source.read_frames())
+
+
 def test_pandas_and_numpy_read_the_tables(in_memory, tmp_path):
     events = Events([-(10**12), -1, 0, 2**53], [0, 63, 1, 10], [47, 0, 9, 10], [1, 0, 0, 1])
     for name, read in {"a.csv": pd.read_csv, "a.npy": np.load}.items():
@@ -127,6 +155,15 @@ def test_an_aedat4_file_cut_anywhere_gives_its_whole_packets(source, tmp_path, s
     assert cut.read_events() == source.read_events()[: cut.counts.events]
     assert "bytes are missing" in cut.metadata.problems[0]
     assert cut.span_us[1] == cut.counts.last_us + 1
+
+
+def test_a_cut_copy_of_our_own_file_gives_its_whole_events(in_memory, make_events, tmp_path):
+    events = make_events(300_000)
+    (path,) = convert(in_memory(events, metadata=METADATA), tmp_path / "a.h5").paths
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    cut = open_recording(path)
+    assert (cut.read_events(), cut.shape, cut.simulated) == (events[: 2 * 2**16], (48, 64), True)
+    assert f"{300_000 - 2 * 2**16} of its 300000 events" in cut.metadata.problems[0]
 
 
 def test_bins_lie_on_a_fixed_grid(in_memory, tmp_path):
@@ -235,6 +272,19 @@ def test_nothing_is_replaced_unasked_and_a_failed_export_leaves_nothing(evrig, s
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
     assert evrig("convert", source.path, tmp_path / "a.csv", "--overwrite").status == 0
     assert "source itself" in evrig("convert", source.path, source.path, "--overwrite").err
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".aedat4", ".nwb"])
+def test_a_full_disk_is_an_error_and_leaves_nothing(source, tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, before[1]))
+    try:
+        with pytest.raises(EvrigError, match="cannot write"):
+            convert(source, tmp_path / f"a{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not list(tmp_path.iterdir())
 
 
 def test_read_options_reach_every_command_and_a_paired_run_is_analysed_and_exported(evrig, source, tmp_path):
