@@ -1,0 +1,119 @@
+"""Recording and binning beside dv-processing, memory against length, and the virtual sweep against real time."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import dv_processing as dv
+import numpy as np
+from measuring import best_seconds, command, process, table
+
+from evrig.analysis.kernels.binning import count_image
+from evrig.protocols import plan
+from evrig.recordings import Events, open_recording
+from evrig.recordings.metadata import EventSetup, Metadata
+from evrig.recordings.recorder import Recorder
+
+WIDTH, HEIGHT = 640, 480
+EVENTS, BATCH = 8_000_000, 100_000
+EVENTS_PER_US = 10
+
+
+def scattered_events(count, start=0):
+    """Uniform over the sensor: the hardest to compress, and to bin."""
+    random = np.random.default_rng()
+    t_us = (start + np.cumsum(random.exponential(1, count))) / EVENTS_PER_US
+    return Events(t_us, random.integers(WIDTH, size=count), random.integers(HEIGHT, size=count), random.random(count) < 0.5)
+
+
+def batches_of(events):
+    return [events[start : start + BATCH] for start in range(0, len(events), BATCH)]
+
+
+def as_store(events):
+    store = dv.EventStore()
+    for event in zip(*(column.tolist() for column in events.columns()), strict=True):
+        store.push_back(*event)
+    return store
+
+
+def record(path, batches):
+    recorder = Recorder(path, Metadata(simulated=True, events=EventSetup(width=WIDTH, height=HEIGHT)))
+    for batch in batches:
+        recorder.add_events(batch)
+    recorder.close()
+
+
+def record_with_dv(path, stores):
+    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.EventOnlyConfig("camera", (WIDTH, HEIGHT)))
+    for store in stores:
+        writer.writeEvents(store)
+    del writer  # finishes the file
+
+
+def compare_recording(folder, batches, stores):
+    paths = (folder / f"{number}" for number in range(100))
+    ours_s = best_seconds(lambda: record(next(paths).with_suffix(".h5"), batches), 5)
+    theirs_s = best_seconds(lambda: record_with_dv(next(paths).with_suffix(".aedat4"), stores), 5)
+    ours, theirs = (next(folder.glob(pattern)) for pattern in ("*.h5", "*.aedat4"))
+    assert open_recording(ours).counts == open_recording(theirs).counts
+    our_bytes, their_bytes = ours.stat().st_size / EVENTS, theirs.stat().st_size / EVENTS
+    return [
+        ["recording, sealed and synced (million events/s)", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s],
+        ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes],
+    ]
+
+
+def compare_binning(events, stores):
+    whole = dv.EventStore()
+    for store in stores:
+        whole.add(store)
+
+    def accumulate(kind):
+        accumulator = kind((WIDTH, HEIGHT))
+        accumulator.accept(whole)
+        accumulator.generateFrame()
+
+    theirs_s = min(best_seconds(lambda kind=kind: accumulate(kind), 5) for kind in (dv.EdgeMapAccumulator, dv.Accumulator))
+    ours_s = best_seconds(lambda: count_image([events], (HEIGHT, WIDTH)), 7)
+    assert count_image([events], (HEIGHT, WIDTH)).sum() == EVENTS
+    return [["binning (million events/s)", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s]]
+
+
+def record_at_camera_pace(path, count):
+    batch = scattered_events(BATCH)
+
+    def arriving():
+        started = time.perf_counter()
+        for start in range(0, count, BATCH):
+            time.sleep(max(started + start / EVENTS_PER_US / 1e6 - time.perf_counter(), 0))
+            yield Events(batch.t_us + start // EVENTS_PER_US * 2, batch.x.copy(), batch.y.copy(), batch.on.copy())
+
+    record(path, arriving())
+
+
+def main():
+    events = scattered_events(EVENTS)
+    batches = batches_of(events)
+    stores = list(map(as_store, batches))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rows = compare_recording(folder, batches, stores) + compare_binning(events, stores)
+        table("8 million scattered events, 640 x 480", ["", "evrig", "dv-processing", "ratio"], rows)
+
+        counts = (10_000_000, 100_000_000)
+        rows = [[count // 10**6, process(sys.executable, __file__, folder / f"{count}.h5", count)[1]] for count in counts]
+        table("Memory against length, at 10 million events/s", ["million events", "peak MB"], rows)
+
+        rig_s = plan("characterize").duration_s
+        wall_s, megabytes = command("run", "characterize", "--rig", "virtual", "--out", folder / "sweep")
+        header = ["rig time (s)", "whole command (s)", "times real time", "peak MB"]
+        table("The default virtual sweep, with its analysis", header, [[rig_s, wall_s, rig_s / wall_s, megabytes]])
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        record_at_camera_pace(Path(sys.argv[1]), int(sys.argv[2]))
+    else:
+        main()
