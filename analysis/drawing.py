@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from evrig.analysis.figures import COLOUR_MAPS, Figure, Picture, Plot, Series
+from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
 
 STYLE: Any = {
     "text.parse_math": False,  # users' text stays text
@@ -23,7 +23,6 @@ STYLE: Any = {
 }
 MAX_LEGEND_ENTRIES = 12
 MAX_NAMED_OUTLINES = 40
-OUTLINE_COLOUR = "#FFD84D"
 
 
 def save_figure(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#888888")
 ON_COLOUR, OFF_COLOUR = "#00B450", "#E040E0"
+OUTLINE_COLOUR = "#FFD84D"
 MAX_POINTS = 8000
 
 
@@ -71,7 +72,7 @@ class Picture:
     # In the window: a click on an outline plots the column of that name from each of these tables,
     linked_tables: list[str] = field(default_factory=list)
     # and shapes drawn on the picture go, as an ImageJ file, to this parameter of the analysis.
-    edits: Literal["", "rois", "lines", "roi"] = ""
+    edits: Literal["", "rois", "lines"] = ""
 
     def edges(self) -> tuple[float, float, float, float]:
         return self.extent or (-0.5, self.image.shape[1] - 0.5, -0.5, self.image.shape[0] - 0.5)
@@ -94,9 +95,13 @@ class Picture:
     def scale_bar_um(self) -> float:
         """A round length, near a fifth of the width."""
         left, right, _, _ = self.edges()
-        most_um = abs(right - left) * (self.um_per_px or 1) / 4
-        decade = 10 ** np.floor(np.log10(most_um))
-        return float(decade * max(step for step in (1, 2, 5) if step * decade <= most_um * 1.001))
+        return round_length(abs(right - left) * (self.um_per_px or 1) / 4)
+
+
+def round_length(most: float) -> float:
+    """The longest of 1, 2 or 5 times a power of ten."""
+    decade = 10 ** np.floor(np.log10(most))
+    return float(decade * max(step for step in (1, 2, 5) if step * decade <= most * 1.001))
 
 
 Figure = Plot | Picture

@@ -103,26 +103,28 @@ def write_table(table: Any, path: Path) -> None:
     )
 
 
-def write_result(result: Result, summary: Summary, folder: Path) -> None:
+def write_image(image: Any, path: Path, um_per_px: float | None, simulated: bool) -> None:
     import tifffile
 
+    is_colour = image.dtype == np.uint8 and image.ndim > 2 and image.shape[-1] == 3
+    tifffile.imwrite(
+        path,
+        image.astype(np.float32) if image.dtype == np.float64 else image,
+        photometric="rgb" if is_colour else "minisblack",
+        resolution=(1e4 / um_per_px, 1e4 / um_per_px) if um_per_px else None,
+        resolutionunit="centimeter" if um_per_px else None,
+        metadata={"simulated": simulated},
+    )
+
+
+def write_result(result: Result, summary: Summary, folder: Path) -> None:
     from evrig.analysis.report import write_report
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in result.tables.items():
         write_table(table, folder / f"{name}.csv")
     for name, image in result.images.items():
-        px_per_cm = 1e4 / result.um_per_px if result.um_per_px else None
-        tifffile.imwrite(
-            folder / f"{name}.tif",
-            image.astype(np.float32) if image.dtype == np.float64 else image,
-            photometric="rgb"
-            if image.dtype == np.uint8 and image.ndim > 2 and image.shape[-1] == 3
-            else "minisblack",
-            resolution=(px_per_cm, px_per_cm) if px_per_cm else None,
-            resolutionunit="centimeter" if px_per_cm else None,
-            metadata={"simulated": summary.simulated},
-        )
+        write_image(image, folder / f"{name}.tif", result.um_per_px, summary.simulated)
     for name, write in result.files.items():
         write(folder / name)
     figures = [

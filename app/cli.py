@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "resume": acquiring.resume,
     "analyze": analysing.analyze,
     "info": inspecting.info,
+    "note": inspecting.note,
     "convert": converting.convert,
     "pair": converting.pair,
 }

@@ -81,3 +81,7 @@ def _describe(name: str, field: FieldInfo) -> FieldView:
         required=field.is_required(),
         advanced=isinstance(extra, dict) and bool(extra.get("advanced")),
     )
+
+
+def toml_text(values: dict[str, Any]) -> str:
+    return "".join(f"{name} = {as_toml(value)}\n" for name, value in values.items() if value is not None)

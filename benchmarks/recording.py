@@ -24,7 +24,12 @@ def scattered_events(count, start=0):
     """Uniform over the sensor: the hardest to compress, and to bin."""
     random = np.random.default_rng()
     t_us = (start + np.cumsum(random.exponential(1, count))) / EVENTS_PER_US
-    return Events(t_us, random.integers(WIDTH, size=count), random.integers(HEIGHT, size=count), random.random(count) < 0.5)
+    return Events(
+        t_us,
+        random.integers(WIDTH, size=count),
+        random.integers(HEIGHT, size=count),
+        random.random(count) < 0.5,
+    )
 
 
 def batches_of(events):
@@ -46,7 +51,9 @@ def record(path, batches):
 
 
 def record_with_dv(path, stores):
-    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.EventOnlyConfig("camera", (WIDTH, HEIGHT)))
+    writer = dv.io.MonoCameraWriter(
+        str(path), dv.io.MonoCameraWriter.EventOnlyConfig("camera", (WIDTH, HEIGHT))
+    )
     for store in stores:
         writer.writeEvents(store)
     del writer  # finishes the file
@@ -60,7 +67,12 @@ def compare_recording(folder, batches, stores):
     assert open_recording(ours).counts == open_recording(theirs).counts
     our_bytes, their_bytes = ours.stat().st_size / EVENTS, theirs.stat().st_size / EVENTS
     return [
-        ["recording, sealed and synced (million events/s)", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s],
+        [
+            "recording, sealed and synced (million events/s)",
+            EVENTS / ours_s / 1e6,
+            EVENTS / theirs_s / 1e6,
+            theirs_s / ours_s,
+        ],
         ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes],
     ]
 
@@ -75,7 +87,10 @@ def compare_binning(events, stores):
         accumulator.accept(whole)
         accumulator.generateFrame()
 
-    theirs_s = min(best_seconds(lambda kind=kind: accumulate(kind), 5) for kind in (dv.EdgeMapAccumulator, dv.Accumulator))
+    theirs_s = min(
+        best_seconds(lambda kind=kind: accumulate(kind), 5)
+        for kind in (dv.EdgeMapAccumulator, dv.Accumulator)
+    )
     ours_s = best_seconds(lambda: count_image([events], (HEIGHT, WIDTH)), 7)
     assert count_image([events], (HEIGHT, WIDTH)).sum() == EVENTS
     return [["binning (million events/s)", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s]]
@@ -88,7 +103,9 @@ def record_at_camera_pace(path, count):
         started = time.perf_counter()
         for start in range(0, count, BATCH):
             time.sleep(max(started + start / EVENTS_PER_US / 1e6 - time.perf_counter(), 0))
-            yield Events(batch.t_us + start // EVENTS_PER_US * 2, batch.x.copy(), batch.y.copy(), batch.on.copy())
+            yield Events(
+                batch.t_us + start // EVENTS_PER_US * 2, batch.x.copy(), batch.y.copy(), batch.on.copy()
+            )
 
     record(path, arriving())
 
@@ -103,13 +120,20 @@ def main():
         table("8 million scattered events, 640 x 480", ["", "evrig", "dv-processing", "ratio"], rows)
 
         counts = (10_000_000, 100_000_000)
-        rows = [[count // 10**6, process(sys.executable, __file__, folder / f"{count}.h5", count)[1]] for count in counts]
+        rows = [
+            [count // 10**6, process(sys.executable, __file__, folder / f"{count}.h5", count)[1]]
+            for count in counts
+        ]
         table("Memory against length, at 10 million events/s", ["million events", "peak MB"], rows)
 
         rig_s = plan("characterize").duration_s
         wall_s, megabytes = command("run", "characterize", "--rig", "virtual", "--out", folder / "sweep")
         header = ["rig time (s)", "whole command (s)", "times real time", "peak MB"]
-        table("The default virtual sweep, with its analysis", header, [[rig_s, wall_s, rig_s / wall_s, megabytes]])
+        table(
+            "The default virtual sweep, with its analysis",
+            header,
+            [[rig_s, wall_s, rig_s / wall_s, megabytes]],
+        )
 
 
 if __name__ == "__main__":

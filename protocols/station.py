@@ -17,9 +17,9 @@ from evrig.protocols.control import Aborted, Control, Progress, RunAborted
 from evrig.protocols.live_view import LiveView
 from evrig.protocols.previews import Previews, PreviewWriter
 from evrig.recordings.data import Events
-from evrig.recordings.errors import BadInput, EvrigError, describe
+from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.metadata import Region
-from evrig.recordings.parameters import BadParameters
+from evrig.recordings.parameters import portable
 
 PROGRESS_INTERVAL_S = 0.05
 
@@ -134,7 +134,7 @@ class Station(Control):
         except Aborted:
             self.send("done", (number, None, RunAborted("stopped; the light is off")))
         except Exception as error:
-            self.send("done", (number, None, _portable(error)))
+            self.send("done", (number, None, error if isinstance(error, RunAborted) else portable(error)))
         self.pause.clear()
 
     def all_off(self) -> None:
@@ -177,14 +177,6 @@ class Station(Control):
                 self.all_off()
             case "quit":
                 self.quit()
-
-
-def _portable(error: Exception) -> EvrigError:
-    """An error that the parent can unpickle, whatever a script or a vendor's library raised."""
-    if isinstance(error, BadParameters):
-        return BadParameters(str(error), error.by_field)
-    kind = next((kind for kind in (BadInput, RunAborted) if isinstance(error, kind)), EvrigError)
-    return kind(describe(error))
 
 
 def serve(rig: RigFile, pipe: Connection, previews: Previews | None) -> None:

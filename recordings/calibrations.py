@@ -55,10 +55,14 @@ def save_calibration(calibration: Calibration) -> Path:
     return path
 
 
+def calibration_files(protocol: str, rig: str) -> list[Path]:
+    return sorted(calibration_folder(rig).glob(f"{protocol}-*.json"))
+
+
 def stored_calibrations(kind: type[Kind], rig: str) -> list[Kind]:
     """Oldest first."""
     found = []
-    for path in calibration_folder(rig).glob(f"{kind.protocol}-*.json"):
+    for path in calibration_files(kind.protocol, rig):
         try:
             found.append(kind.model_validate_json(path.read_bytes()))
         except ValidationError as error:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
-from evrig.recordings.errors import BadInput
+from evrig.recordings.errors import BadInput, EvrigError, describe
 
 MAX_TOML_BYTES = 16_000_000
 Model = TypeVar("Model", bound=BaseModel)
@@ -87,6 +87,13 @@ class BadParameters(BadInput):
     def __init__(self, message: str, by_field: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.by_field = dict(by_field or {})
+
+
+def portable(error: Exception) -> EvrigError:
+    """An error that another process can unpickle, whatever a script or a vendor's library raised."""
+    if isinstance(error, BadParameters):
+        return BadParameters(str(error), error.by_field)
+    return (BadInput if isinstance(error, BadInput) else EvrigError)(describe(error))
 
 
 def parse(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:

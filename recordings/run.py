@@ -61,6 +61,11 @@ def read_record(folder: Path) -> RunRecord:
     raise BadInput(f"{path} has format version {version}; update evrig")
 
 
+def later_notes(folder: Path) -> str:
+    path = folder / "notes.txt"
+    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+
 class Run:
     """A run as it was when opened. Opening seals what a crash left in a log, unless `recover` is false."""
 
@@ -117,9 +122,18 @@ class Run:
         lines = path.read_text(encoding="utf-8").split("\n") if path.exists() else []
         return [json.loads(line) for line in lines[:-1]]  # a crash may cut the last line
 
+    def later_notes(self) -> str:
+        return later_notes(self.path)
+
+    def add_note(self, text: str) -> None:
+        """Notes are added with their date, and never changed."""
+        with (self.path / "notes.txt").open("a", encoding="utf-8") as notes:
+            notes.write(f"{datetime.now():%Y-%m-%d %H:%M} {text.strip()}\n")
+
     def info(self) -> dict[str, Any]:
         return {
             **self.record.model_dump(mode="json", include={"protocol", "sample", "started", "message"}),
+            "notes": [*filter(None, [self.record.notes]), *self.later_notes().splitlines()],
             "status": self.status,
             "simulated": self.simulated,
             "dose_mj_mm2": self.record.dose_mj_mm2,

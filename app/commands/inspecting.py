@@ -28,6 +28,13 @@ def info(
         )
 
 
+def note(run: Annotated[Path, typer.Argument(metavar="RUN")], text: str) -> None:
+    """Add a dated note to a run."""
+    from evrig.recordings.run import Run
+
+    Run(run).add_note(text)
+
+
 def list_everything() -> None:
     """Rigs, protocols and analyses, with their parameters."""
     from evrig.analysis.catalog import ANALYSES, load_analysis

@@ -1,0 +1,31 @@
+"""Start Qt and show the window."""
+
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QApplication
+
+from evrig.app.window.main_window import MainWindow
+from evrig.recordings.errors import describe
+
+
+def show(source: Path | None) -> None:
+    application = QApplication.instance() or QApplication(["evrig"])
+    window = MainWindow()
+
+    def report(kind: Any, error: BaseException, trace: Any) -> None:
+        window.log.add("".join(traceback.format_exception(error)))
+        window.banner.say(describe(error))
+
+    sys.excepthook = report
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: application.exit())
+    window.show()
+    window.begin(source)
+    try:
+        application.exec()
+    finally:
+        window.shut_down()

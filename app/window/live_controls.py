@@ -1,0 +1,126 @@
+"""The devices, by hand. Typing sends nothing until Enter, and a run locks them all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from evrig.app.window.rig_link import RigLink
+from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, label, panel, row
+from evrig.protocols import jobs
+from evrig.protocols.live_view import LiveState
+
+
+class Entry(QLineEdit):
+    """A number. `value` is the last that was confirmed."""
+
+    def __init__(
+        self, value: float, confirmed: Callable[[float], None], refused: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self.setFixedWidth(52)
+        self.setToolTip("Press Enter to apply it")
+        self.show_value(value)
+        self._confirmed, self._refused = confirmed, refused
+        self.returnPressed.connect(self._confirm)
+        self.editingFinished.connect(lambda: self.show_value(self.value))
+
+    def show_value(self, value: float) -> None:
+        self.value = value
+        self.setText(f"{value:.10g}")
+
+    def _confirm(self) -> None:
+        try:
+            value = float(self.text())
+        except ValueError:
+            self._refused(f"{self.text()!r} is not a number")
+            return
+        self._confirmed(value)
+
+
+class LiveControls(QWidget):
+    def __init__(self, link: RigLink) -> None:
+        super().__init__()
+        self._link = link
+        self.error = Message()
+        self.light_button = button("Light on", self.toggle_light, "Ctrl+L")
+        self.light_button.setCheckable(True)
+        self.excitation = Entry(1, self._set_excitation, self.error.say)
+        self.exposure = Entry(20, self._set_exposure, self.error.say)
+        self.threshold = Entry(0, self._set_threshold, self.error.say)
+        self.filter, self.port = Choice(), Choice(["frames", "events"])
+        self.filter.textActivated.connect(lambda name: self._call(jobs.select_filter, name))
+        self.port.textActivated.connect(lambda port: self._call(jobs.select_port, port))
+        self.step = Entry(20, lambda value: self.step.show_value(value), self.error.say)
+        self.nudges = {
+            arrow: self._nudge_button(arrow, way) for arrow, way in zip("←↑↓→", (-1, -1j, 1j, 1), strict=True)
+        }
+        self._by_role = {
+            "light": panel(row(self.light_button, self.excitation, label("mW/mm²", "faint"))),
+            "frame_camera": panel(row("Exposure", self.exposure, label("ms", "faint"))),
+            "event_camera": panel(row("Threshold", self.threshold)),
+            "filter_wheel": panel(row("Filter", self.filter)),
+            "light_path": panel(row("Mirror", self.port)),
+            "stage": panel(row("Stage", *self.nudges.values(), self.step, label("µm", "faint"))),
+        }
+        groups = list(self._by_role.values())
+        column(row(*groups[:3], STRETCH), row(*groups[3:], STRETCH), self.error, into=self, margin=0)
+        link.rig_changed.connect(self._rig_changed)
+        link.devices_changed.connect(self._enable)
+        link.busy_changed.connect(self._enable)
+        link.live.connect(self._show_state)
+        self._rig_changed()
+
+    def toggle_light(self) -> None:
+        if self.isEnabled():
+            self._call(jobs.set_light, 0 if self._lit else self.excitation.value)
+        self.light_button.setChecked(self._lit)
+
+    def _rig_changed(self) -> None:
+        rig, self._lit = self._link.rig, False
+        for role, group in self._by_role.items():
+            group.setVisible(bool(rig and role in rig.devices))
+        if rig and rig.event_camera:
+            self.threshold.show_value(rig.event_camera.threshold)
+        if rig and rig.filter_wheel:
+            self.filter.refill(rig.filter_wheel.filters)
+        self._enable()
+
+    def _enable(self) -> None:
+        self.setEnabled(bool(self._link.devices) and not self._link.is_busy)
+
+    def _show_state(self, state: LiveState) -> None:
+        self._lit = bool(state.excitation_mw_mm2)
+        self.light_button.setChecked(self._lit)
+        self.light_button.setText("Light off" if self._lit else "Light on")
+
+    def _call(
+        self, job: Callable[..., Any], *arguments: Any, then: Callable[[Any], None] | None = None
+    ) -> None:
+        self.error.say()
+        self._link.call(job, *arguments, then=then, failed=self.error.say)
+
+    def _set_excitation(self, value: float) -> None:
+        if self._lit:
+            self._call(jobs.set_light, value, then=lambda _: self.excitation.show_value(value))
+        else:
+            self.excitation.show_value(value)
+
+    def _set_exposure(self, value: float) -> None:
+        self._call(
+            jobs.set_exposure, value / 1000, then=lambda taken_s: self.exposure.show_value(taken_s * 1000)
+        )
+
+    def _set_threshold(self, value: float) -> None:
+        if value.is_integer():
+            self._call(jobs.set_threshold, int(value), then=lambda _: self.threshold.show_value(value))
+        else:
+            self.error.say("A threshold is a whole number.")
+
+    def _nudge_button(self, arrow: str, way: complex) -> QWidget:
+        widget = button(
+            arrow,
+            lambda: self._call(jobs.nudge_stage, way.real * self.step.value, way.imag * self.step.value),
+        )
+        widget.setFixedWidth(30)
+        return widget

@@ -1,0 +1,162 @@
+"""Play a recording: events in bins of any width, with its frames and its light in step."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QSlider, QWidget
+
+from evrig.analysis.figures import Plot
+from evrig.app import desk_jobs
+from evrig.app.window.background import Desk
+from evrig.app.window.figure_view import FigureView
+from evrig.app.window.image_view import ImageView, auto_levels
+from evrig.app.window.live_controls import Entry
+from evrig.app.window.widgets import Choice, Message, as_text, button, column, label, row
+
+TICKS_PER_S = 10_000
+FRAME_MS = 33
+SHORTEST_BIN_MS, LONGEST_BIN_MS = 0.1, 600_000
+
+
+class Player(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+        self._source: Path | None = None
+        self._loaded: Path | None = None
+        self._paths: list[Path] = []
+        self.reel: desk_jobs.Reel | None = None
+        self.error = Message()
+        self.recording_choice = Choice()
+        self.recording_choice.activated.connect(self._open_recording)
+        self.events, self.frames, self.light = ImageView(), ImageView(), FigureView()
+        self.events.set_title("Choose a run or open a file")
+        self.light.setFixedHeight(100)
+        self.frames.hide()
+        self.light.hide()
+        self._cursor = pg.InfiniteLine(pen="#E69F00")
+        self.scrubber = QSlider(Qt.Orientation.Horizontal)
+        self.scrubber.valueChanged.connect(self._seek)
+        self.bin = Entry(10, self._set_bin, self.error.say)
+        self.play_button = button("Play", self._toggle, "One bin for each picture")
+        self.time = label()
+        self._playing = QTimer(self, interval=FRAME_MS)
+        self._playing.timeout.connect(self._advance)
+        column(
+            self.recording_choice,
+            (row((self.events, 1), (self.frames, 1)), 1),
+            self.light,
+            self.scrubber,
+            row(self.play_button, "Bin", self.bin, label("ms", "faint"), (self.time, 1)),
+            self.error,
+            into=self,
+        )
+
+    def show_source(self, source: Path) -> None:
+        self._source, self._loaded = source, None
+        if self.isVisible():
+            self._load()
+
+    def showEvent(self, event: Any) -> None:
+        self._load()
+
+    def hideEvent(self, event: Any) -> None:
+        if self._playing.isActive():
+            self._toggle()
+
+    def _load(self) -> None:
+        if self._source and self._source != self._loaded:
+            self._loaded, self.reel = self._source, None
+            self.error.say()
+            self._desk.ask(
+                (self, "list"), desk_jobs.recordings_of, self._source, then=self._list, failed=self.error.say
+            )
+
+    def _list(self, paths: list[Path]) -> None:
+        self._paths = paths
+        self.recording_choice.refill(path.stem for path in paths)
+        self.recording_choice.setCurrentIndex(len(paths) - 1)
+        self.error.say("It holds no recording." * (not paths))
+        if paths:
+            self._open_recording()
+
+    @property
+    def _path(self) -> Path:
+        return self._paths[self.recording_choice.currentIndex()]
+
+    def _open_recording(self) -> None:
+        self.reel = None
+        self._desk.ask(
+            (self, "reel"), desk_jobs.reel, self._path, then=self._show_reel, failed=self.error.say
+        )
+
+    def _show_reel(self, reel: desk_jobs.Reel) -> None:
+        self.reel = reel
+        for view, shown, scale in (
+            (self.events, reel.has_events or not reel.has_frames, reel.um_per_px),
+            (self.frames, reel.has_frames, reel.frame_um_per_px),
+        ):
+            view.setVisible(shown)
+            view.scale_bar.set_scale(scale)
+            view.box.enableAutoRange()
+        self.frames.set_title("Frames" + " · simulated" * reel.simulated)
+        self.light.setVisible(reel.light is not None)
+        if reel.light:
+            self.light.show_figure(Plot("", "", "LED (A)", [reel.light]))
+            self.light.addItem(self._cursor)
+            for time_s, text in reel.marks:
+                mark = pg.InfiniteLine(time_s, label="", labelOpts={"position": 0.8})
+                mark.label.setHtml(as_text(text))
+                self.light.addItem(mark)
+        self._set_bin(self.bin.value)
+        self.scrubber.setValue(self.scrubber.maximum() // 2)
+
+    def _set_bin(self, bin_ms: float) -> None:
+        if not SHORTEST_BIN_MS <= bin_ms <= LONGEST_BIN_MS:
+            self.error.say(f"A bin is {SHORTEST_BIN_MS} to {LONGEST_BIN_MS} ms wide.")
+            return
+        self.error.say()
+        self.bin.show_value(bin_ms)
+        ticks = max(round(bin_ms * TICKS_PER_S / 1000), 1)
+        self.scrubber.setSingleStep(ticks)
+        self.scrubber.setPageStep(10 * ticks)
+        self.scrubber.setMaximum(
+            max(round(self.reel.duration_s * TICKS_PER_S) - ticks, 0) if self.reel else 0
+        )
+        self._seek()
+
+    def _seek(self) -> None:
+        if self.reel:
+            time_s = self.scrubber.value() / TICKS_PER_S
+            arguments = self._path, time_s, self.bin.value / 1000
+            self._desk.ask(
+                self,
+                desk_jobs.moment,
+                *arguments,
+                then=lambda seen: self._show(time_s, *seen),
+                failed=self.error.say,
+            )
+
+    def _show(self, time_s: float, counts: Any, events: int, frame: Any) -> None:
+        if self.reel is None:
+            return
+        self.events.show_events(counts, max(float(np.quantile(counts[counts > 0], 0.9)), 1) if events else 1)
+        self.events.set_title(f"{events} events" + " · simulated" * self.reel.simulated)
+        if frame is not None:
+            self.frames.show_frame(frame, auto_levels(frame))
+        self._cursor.setValue(time_s)
+        self.time.setText(f"{time_s:.4f} of {self.reel.duration_s:.4g} s")
+
+    def _toggle(self) -> None:
+        (self._playing.stop if self._playing.isActive() else self._playing.start)()
+        self.play_button.setText("Stop" if self._playing.isActive() else "Play")
+
+    def _advance(self) -> None:
+        scrubber = self.scrubber
+        if not self._desk.is_busy:
+            scrubber.setValue(
+                0 if scrubber.value() == scrubber.maximum() else scrubber.value() + scrubber.singleStep()
+            )

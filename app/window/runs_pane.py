@@ -1,0 +1,132 @@
+"""Find a run, and do something with it."""
+
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QInputDialog, QLineEdit, QWidget
+
+from evrig.app.window.background import Desk
+from evrig.app.window.comparison import Comparison
+from evrig.app.window.result_view import reveal
+from evrig.app.window.tables import TextTable
+from evrig.app.window.widgets import Choice, button, column, row
+from evrig.recordings.files import data_folder
+from evrig.recordings.run import Run
+from evrig.recordings.run_list import Listed, list_runs, listed
+
+ANY_STATUS = "any status"
+RESUMABLE = ("interrupted", "aborted", "failed")
+
+
+class RunsPane(QWidget):
+    chosen = Signal(object)
+    repeat_wanted = Signal(object)
+    resume_wanted = Signal(object)
+    loaded = Signal()
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+        self.runs: dict[Path, Listed] = {}
+        self.shown: list[Listed] = []
+        self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
+        self.search.setToolTip("Words from the date, protocol, sample, status or notes")
+        self.search.textChanged.connect(self._filter)
+        self.status = Choice([ANY_STATUS, "complete", "running", *RESUMABLE])
+        self.status.setMinimumContentsLength(9)
+        self.status.activated.connect(self._filter)
+        self.table = TextTable()
+        self._choosing = True
+        self.table.selectionModel().selectionChanged.connect(self._selection_changed)
+        self.repeat_button = button(
+            "Repeat", lambda: self.repeat_wanted.emit(self._first), "Fill the form with its values"
+        )
+        self.resume_button = button(
+            "Resume", lambda: self.resume_wanted.emit(self._first), "Do the steps that are left"
+        )
+        self.note_button = button("Note…", self._add_note)
+        self.compare_button = button("Compare", self._compare, "Select two to four runs, with Ctrl")
+        self.folder_button = button("Folder", lambda: reveal(self._first))
+        actions = (
+            self.repeat_button,
+            self.resume_button,
+            self.note_button,
+            self.compare_button,
+            self.folder_button,
+        )
+        column(row((self.search, 1), self.status, *actions), (self.table, 1), into=self, margin=4)
+        self._filter()
+
+    def reload(self) -> None:
+        self._desk.ask(self, list_runs, [data_folder() / "runs", data_folder() / "queues"], then=self._take)
+
+    def _take(self, runs: list[Listed]) -> None:
+        self.runs = {run.path: run for run in runs} | {
+            path: listed(path) for path in self.runs if path.exists()
+        }
+        self._filter()
+        self.loaded.emit()
+
+    def update_run(self, path: Path, select: bool = False) -> None:
+        """Also one from another folder."""
+        self.runs[path] = listed(path)
+        self._filter(selected=[path] if select else None)
+
+    @property
+    def selected(self) -> list[Listed]:
+        return [self.shown[place] for place in self.table.selected_rows()]
+
+    @property
+    def _first(self) -> Path:
+        return self.selected[0].path
+
+    def _filter(self, *_: Any, selected: list[Path] | None = None) -> None:
+        selected = selected or [run.path for run in self.selected]
+        search, status = self.search.text(), self.status.currentText()
+        runs = [
+            run for run in self.runs.values() if status in (ANY_STATUS, run.status) and run.matches(search)
+        ]
+        self._choosing = False
+        self.shown = sorted(runs, key=lambda run: (run.started, run.path.name), reverse=True)
+        rows = [
+            (
+                run.started[:16],
+                run.protocol,
+                run.sample,
+                run.status + ", simulated" * run.simulated,
+                run.notes,
+            )
+            for run in self.shown
+        ]
+        self.table.show_rows(["started", "protocol", "sample", "status", "notes"], rows)
+        for place, run in enumerate(self.shown):
+            if run.path in selected[:1]:
+                self.table.selectRow(place)
+        self._selection_changed()
+        self._choosing = True
+
+    def _selection_changed(self) -> None:
+        selected = [run for run in self.selected if run.status != "unreadable"]
+        for widget in (self.repeat_button, self.note_button):
+            widget.setEnabled(len(selected) == 1)
+        self.folder_button.setEnabled(len(self.selected) == 1)
+        self.resume_button.setEnabled(len(selected) == 1 and selected[0].status in RESUMABLE)
+        self.compare_button.setEnabled(2 <= len(selected) <= 4)
+        if len(selected) == 1 and self._choosing:
+            self.chosen.emit(selected[0].path)
+
+    def _add_note(self) -> None:
+        path = self._first
+        text, accepted = QInputDialog.getText(
+            self, "Add a note", "It is kept with the run, under today's date."
+        )
+        if accepted and text.strip():
+            Run(path, recover=False).add_note(text)
+            self.update_run(path)
+
+    def _compare(self) -> None:
+        self.comparison = Comparison(
+            [Run(run.path, recover=False) for run in self.selected], self._desk, self
+        )
+        self.comparison.show()
