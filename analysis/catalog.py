@@ -17,6 +17,7 @@ ANALYSES = Registry(
     {
         "activity": "evrig.analysis.activity:activity",
         "characterization": "evrig.analysis.characterization:characterization",
+        "flow": "evrig.analysis.flow:flow",
         "irradiance": "evrig.analysis.irradiance:irradiance",
         "sensor": "evrig.analysis.sensor:sensor",
         "planner": "evrig.analysis.planner:planner",

@@ -16,6 +16,7 @@ from evrig.recordings.text_tables import read_numbers
 
 SPECIMENS_BY_ANALYSIS = {
     "activity": "pollen",
+    "flow": "vessels",
 }
 
 

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evrig.analysis.figures import OFF_COLOUR, ON_COLOUR, Outline, Picture, Plot, Series, green_magenta
+from evrig.analysis.figures import OFF_COLOUR, ON_COLOUR, Outline, Picture, Plot, Series
 from evrig.analysis.kernels.binning import AccumulationSpread, bin_count, count_image, label_counts
 from evrig.analysis.kernels.frames import frame_times_s
 from evrig.analysis.kernels.hot_pixels import hot_pixels
 from evrig.analysis.kernels.outlines import label_outlines
+from evrig.analysis.kernels.sheets import event_sheet
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
@@ -138,17 +139,7 @@ def _event_frames(recording: Recording, bin_us: int, by_bin: Any, activity: Any,
         for places in np.nonzero(busy)
     )
     starts_us = recording.span_us[0] + bin_us * np.arange(first, first + EVENT_FRAMES)
-    frames = np.array(
-        [
-            (count_image(recording.events(t, t + bin_us), recording.shape) * ~hot)[:, *crop]
-            for t in starts_us.tolist()
-        ]
-    )
-    full = np.quantile(frames[frames > 0], 0.9) if frames.any() else 1
-    tiles = np.pad(
-        green_magenta(frames[:, 1], frames[:, 0], full), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=90
-    )
-    sheet = np.vstack([np.hstack(tuple(row)) for row in np.split(tiles, 2)])
+    sheet = event_sheet(recording, starts_us.tolist(), bin_us, hot, crop)
     caption = f"Bins of {bin_us / 1000:g} ms from {first * bin_us / 1e6:g} s on, row by row. ON is green, OFF magenta."
     return Picture("Event frames", sheet, caption=caption, wide=True)
 

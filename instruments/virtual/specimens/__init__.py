@@ -18,6 +18,7 @@ SPECIMENS = Registry(
         "pollen": f"{__name__}.pollen:PollenSettings",
         "slide": f"{__name__}.slide:SlideSettings",
         "beads": f"{__name__}.beads:BeadsSettings",
+        "vessels": f"{__name__}.vessels:VesselsSettings",
     },
 )
 
