@@ -18,6 +18,7 @@ ANALYSES = Registry(
         "activity": "evrig.analysis.activity:activity",
         "characterization": "evrig.analysis.characterization:characterization",
         "flow": "evrig.analysis.flow:flow",
+        "beads": "evrig.analysis.beads:beads",
         "irradiance": "evrig.analysis.irradiance:irradiance",
         "sensor": "evrig.analysis.sensor:sensor",
         "planner": "evrig.analysis.planner:planner",

@@ -118,6 +118,12 @@ def green_magenta(on: NDArray[Any], off: NDArray[Any], full: float) -> NDArray[n
     return np.stack([magenta, green, magenta], axis=-1)
 
 
+def label_colours(labels: NDArray[Any]) -> NDArray[np.uint8]:
+    """RGB for labels from 1, and grey for 0."""
+    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS[:-1]], np.uint8)
+    return np.where(labels[..., None], palette[(labels - 1) % len(palette)], np.uint8(70))
+
+
 def box_plot(place: int, values: ArrayLike) -> list[Series]:
     """Median, quartiles and range at x = `place`, with every value beside them."""
     values = np.asarray(values, float)

@@ -18,6 +18,7 @@ SPECIMENS_BY_ANALYSIS = {
     "activity": "pollen",
     "flow": "vessels",
 }
+FLOW_SETTLE_S = 0.06  # under bright plasma, the light coming on floods the event camera
 
 
 class Record(Parameters):
@@ -63,8 +64,14 @@ def record(rig: Rig, params: Record) -> None:
             frames = Frames(params.exposure_ms / 1000, region)
         else:
             frames = Frames(auto_exposure_s(rig, "exposure", timeline.led.peak_a, period_s, region), region)
+    tags = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else None
     rig.record(
-        "record", timeline, events=params.cameras != "frames", frames=frames, threshold=params.threshold
+        "record",
+        timeline,
+        events=params.cameras != "frames",
+        frames=frames,
+        threshold=params.threshold,
+        tags=tags,
     )
 
 

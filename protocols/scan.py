@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import Readout
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant
@@ -30,10 +29,11 @@ class Usual(NamedTuple):
     path_um: tuple[Point, ...]
     speed_mm_s: float
     frame_rate_hz: float
+    settle_s: float = 0  # the stage waits while the light coming on floods the event camera
 
 
 USUAL_BY_ANALYSIS = {
-    "beads": Usual("beads", ((-110, 0), (110, 0)), 2.2, 20),
+    "beads": Usual("beads", ((-110, 0), (110, 0)), 2.2, 20, settle_s=0.06),
 }
 
 
@@ -51,7 +51,7 @@ class Scan(Parameters):
     threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")
     frame_rate_hz: float | None = Field(None, gt=0, le=2000, description="Empty for the usual")
     exposure_ms: float | None = Field(None, gt=0, description="Empty to set it by looking")
-    settle_ms: float | None = Field(
+    margin_ms: float | None = Field(
         None,
         ge=0,
         description="Recorded beyond each leg's time, for the stage to start and stop; empty for 100, or 0 if virtual",
@@ -86,8 +86,9 @@ def scan(rig: Rig, params: Scan) -> None:
     speed_mm_s = params.speed_mm_s or params.usual.speed_mm_s
     rig.use("stage")
     _check_speed(rig, speed_mm_s)
-    settle_ms = (0 if rig.file.simulated else 100) if params.settle_ms is None else params.settle_ms
-    duration_s = sum(math.dist(*leg) / speed_mm_s + settle_ms for leg in pairwise(path_um)) / 1000
+    margin_ms = (0 if rig.file.simulated else 100) if params.margin_ms is None else params.margin_ms
+    settle_s = params.usual.settle_s
+    duration_s = settle_s + sum(math.dist(*leg) / speed_mm_s + margin_ms for leg in pairwise(path_um)) / 1000
     period_s = min(1 / (params.frame_rate_hz or params.usual.frame_rate_hz), duration_s)
     current_a = rig.file.current_a(params.excitation_mw_mm2)
     timeline = Timeline(duration_s=duration_s, led=Constant(level_a=current_a), sync_period_s=period_s)
@@ -104,7 +105,7 @@ def scan(rig: Rig, params: Scan) -> None:
         else:
             frames = Frames(auto_exposure_s(rig, "exposure", current_a, period_s, region), region)
     waypoints_um = [(home_x + x, home_y + y) for x, y in path_um]
-    driver = _Driver(rig, waypoints_um, speed_mm_s * 1000)
+    driver = _Driver(rig, waypoints_um, speed_mm_s * 1000, settle_s)
     try:
         rig.move_stage(*waypoints_um[0])
         rig.record(
@@ -113,11 +114,16 @@ def scan(rig: Rig, params: Scan) -> None:
             events=params.cameras != "frames",
             frames=frames,
             threshold=params.threshold,
-            tags={"path_um": path_um, "speed_mm_s": speed_mm_s, "home_um": (home_x, home_y)},
+            tags={
+                "path_um": path_um,
+                "speed_mm_s": speed_mm_s,
+                "home_um": (home_x, home_y),
+                "settle_s": settle_s,
+            },
             watch=driver.drive,
         )
         if driver.is_late():
-            rig.flag("the stage had not finished its path when the recording ended; raise settle_ms")
+            rig.flag("the stage had not finished its path when the recording ended; raise margin_ms")
         rig.move_stage(home_x, home_y)
     finally:
         if not rig.rehearsing:
@@ -134,26 +140,24 @@ def _check_speed(rig: Rig, speed_mm_s: float) -> None:
 class _Driver:
     """Sends the stage to each waypoint as soon as it has reached the one before."""
 
-    def __init__(self, rig: Rig, waypoints_um: list[Point], speed_um_s: float) -> None:
+    def __init__(self, rig: Rig, waypoints_um: list[Point], speed_um_s: float, settle_s: float) -> None:
         self._rig = rig
         self._legs = list(pairwise(waypoints_um))[::-1]
         self._speed_um_s = speed_um_s
-        self._arrives_s: float | None = None
+        self._driven = False  # not in a rehearsal, nor where a resumed run skips the step
+        self._due_s = settle_s  # of the next move, from the recording's start
 
     def drive(self, elapsed_s: float, readout: Readout) -> None:
-        devices: Devices = self._rig.devices
-        clock = devices.clock
-        while self._legs:
-            if self._arrives_s is not None:
-                left_s = self._arrives_s - clock.now_s()
-                if left_s > clock.poll_s:
-                    return
-                clock.sleep(max(left_s, 0))  # the next poll would leave the stage standing at the corner
-                if devices.stage.is_moving():
-                    return
+        clock, stage = self._rig.devices.clock, self._rig.devices.stage
+        self._driven = True
+        started_s = clock.now_s() - elapsed_s
+        while self._legs and (left_s := started_s + self._due_s - clock.now_s()) <= clock.poll_s:
+            clock.sleep(max(left_s, 0))  # the next poll would leave the stage standing at the corner
+            if stage.is_moving():
+                return
             here, there = self._legs.pop()
-            devices.stage.move_to(*there, self._speed_um_s)
-            self._arrives_s = clock.now_s() + math.dist(here, there) / self._speed_um_s
+            stage.move_to(*there, self._speed_um_s)
+            self._due_s = clock.now_s() - started_s + math.dist(here, there) / self._speed_um_s
 
     def is_late(self) -> bool:
-        return self._arrives_s is not None and (bool(self._legs) or self._rig.devices.stage.is_moving())
+        return self._driven and (bool(self._legs) or self._rig.devices.stage.is_moving())

@@ -14,7 +14,7 @@ from evrig.analysis.flow.overview import survey_events, survey_frames
 from evrig.analysis.flow.regions import flow_regions
 from evrig.analysis.flow.tables import tabulate
 from evrig.analysis.flow.tracing import Trace, trace_lines
-from evrig.analysis.kernels.scale import pixel_size_um
+from evrig.analysis.kernels.stated import pixel_size_um
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from evrig.analysis.flow.kymographs import SHORTEST_ROW_US, event_row_us
 from evrig.analysis.kernels.binning import AccumulationSpread, bin_count, count_image
 from evrig.analysis.kernels.hot_pixels import hot_pixels
+from evrig.analysis.kernels.stated import settled_span_us
 from evrig.recordings.data import Events, grey
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
@@ -29,7 +30,7 @@ class Overview:
 
 
 def survey_events(recording: Recording, progress: Callable[[float], None]) -> Overview:
-    start_us, stop_us = recording.span_us
+    start_us, stop_us = settled_span_us(recording)
     spread = AccumulationSpread(recording.shape, start_us, SD_BIN_US, bin_count(start_us, stop_us, SD_BIN_US))
     row_us, most_events = SHORTEST_ROW_US, 0
 
@@ -43,7 +44,7 @@ def survey_events(recording: Recording, progress: Callable[[float], None]) -> Ov
             yield events
 
     total = count_image(chunks(), recording.shape).sum(axis=0)
-    hot = hot_pixels(total, recording.duration_s)
+    hot = hot_pixels(total, (stop_us - start_us) / 1e6)
     return Overview(total * ~hot, spread.sd() * ~hot, hot, row_us)
 
 

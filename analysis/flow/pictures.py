@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evrig.analysis.figures import COLOURS, Figure, Outline, Picture
+from evrig.analysis.figures import Figure, Outline, Picture, label_colours
 from evrig.analysis.flow.lines import Points, corners, is_inside
 from evrig.analysis.flow.overview import Overview
 from evrig.analysis.flow.regions import MOMENT_US, Regions
@@ -110,9 +110,8 @@ def _arrow(points: Points) -> Points:
 
 
 def regions_picture(regions: Regions, shape: tuple[int, int], um_per_px: float) -> Picture:
-    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS[:-1]], np.uint8)
     image, events, labels = np.zeros((*shape, 3), np.uint8), regions.events, regions.labels
-    image[events.y, events.x] = np.where(labels[:, None], palette[(labels - 1) % len(palette)], 70)
+    image[events.y, events.x] = label_colours(labels)
     rows = list(regions.table.itertuples())
     names = [Outline([[row.x + 4, row.y - 4]] * 2, f"{row.speed_mm_s:.2f}") for row in rows]
     caption = (

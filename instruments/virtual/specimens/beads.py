@@ -12,7 +12,7 @@ EDGE_UM = 0.5  # the optics' blur
 class BeadsSettings(SpecimenSettings):
     diameter_um: float = Field(5, ge=1, le=30)
     per_mm2: float = Field(300, ge=0, le=5000, description="How many beads")
-    width_um: float = Field(700, ge=20, le=2000, description="Of the slide; beyond it is darkness")
+    width_um: float = Field(720, ge=20, le=2000, description="Of the slide; beyond it is darkness")
     height_um: float = Field(380, ge=20, le=2000)
     brightness: NonNegativeFloat = 30
     background: float = Field(0.1, ge=0, le=1, description="The medium's glow, as a share of a bead's")
