@@ -42,7 +42,10 @@ class RigLock:
 
 
 class Devices:
-    """Opens every device of the rig, or those in `roles`. One that fails to open is an error."""
+    """Opens every device of the rig, or those in `roles`. One that fails to open is an error.
+
+    A wiring check is `tolerant`: it gets those that did open, and `failures` says why the others did not.
+    """
 
     def __init__(
         self,
@@ -50,8 +53,11 @@ class Devices:
         clock: Clock | None = None,
         ask: Callable[[str], str] = nobody,
         roles: tuple[str, ...] | None = None,
+        tolerant: bool = False,
     ) -> None:
         self.rig = rig
+        self.failures: dict[str, str] = {}
+        self._tolerant = tolerant
         self.clock = clock or (VirtualClock() if rig.simulated else Clock())
         self.site = Site(rig, self.clock, ask)
         self._roles = [role for role in rig.devices if roles is None or role in roles]
@@ -64,16 +70,17 @@ class Devices:
             raise
 
     def _open_all(self) -> None:
-        failures: list[str] = []
+        failures = self.failures
+        failures.clear()
         for role in self._roles:
-            if failures and role not in SAFE_STATE:  # opening darkens, so those are all tried
-                break
+            if failures and not self._tolerant and role not in SAFE_STATE:
+                break  # opening darkens, so those that can make light are all tried
             try:
                 self._open[role] = Guarded(role, self.rig.need(role), self.site)
             except DeviceError as error:
-                failures.append(str(error))
-        if failures:
-            raise DeviceError("; ".join(failures))
+                failures[role] = str(error)
+        if failures and not self._tolerant:
+            raise DeviceError("; ".join(failures.values()))
         self.darken()
 
     def __getitem__(self, role: str) -> Any:
@@ -124,15 +131,18 @@ class Devices:
     def darken(self) -> None:
         """LED off, outputs at zero, projector dark. They are told together, so one that stalls delays no other."""
         opened = dict(self._open)
-        waits = [opened[role].begin(method) for role, method in SAFE_STATE.items() if role in opened]
-        failures = []
-        for finish in waits:
+        waits = {role: opened[role].begin(method) for role, method in SAFE_STATE.items() if role in opened}
+        failures = {}
+        for role, finish in waits.items():
             try:
                 finish()
             except EvrigError as error:
-                failures.append(str(error))
+                failures[role] = str(error)
+        causes = "; ".join(failures.values())
+        if failures and "light" in opened and "light" not in failures:
+            raise DeviceError(f"the LED is off, but {causes}")
         if failures:
-            raise DeviceError(f"THE LIGHT MAY STILL BE ON; check it at the LED driver: {'; '.join(failures)}")
+            raise DeviceError(f"THE LIGHT MAY STILL BE ON; check it at the LED driver: {causes}")
 
     def reopen(self, wait_s: float = 0) -> None:
         """After a fault. Every setting is made again by the step that needs it."""

@@ -18,6 +18,7 @@ class Guarded:
     def __init__(self, role: str, settings: DeviceSettings, site: Site) -> None:
         self.label = f"{role.replace('_', ' ')} ({settings.driver})"
         self._timeout_s = None if settings.manual else settings.timeout_s
+        self._slow_calls = settings.slow_calls
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._device: Any = None
         Thread(target=self._serve, name=self.label, daemon=True).start()
@@ -34,7 +35,8 @@ class Guarded:
     def begin(self, method: str, *arguments: Any, **named: Any) -> Callable[[], Any]:
         """Start a call, and return the function that waits for it."""
         call = self._submit(partial(getattr(self._device, method), *arguments, **named))
-        return partial(self._result, call, method, self._timeout_s)
+        timeout_s = self._timeout_s and self._timeout_s + self._slow_calls.get(method, 0)
+        return partial(self._result, call, method, timeout_s)
 
     def close(self) -> None:
         self._result(self._finish(), "close", self._timeout_s)

@@ -121,8 +121,8 @@ class FrameCamera(Device):
     def snap(self) -> Image: ...
 
     @abstractmethod
-    def arm(self, count: int) -> None:
-        """Empty the buffers, and take a frame at each of the next `count` sync pulses."""
+    def arm(self, count: int, period_s: float) -> None:
+        """Empty the buffers, and take a frame at each of the next `count` sync pulses, `period_s` apart."""
 
     @abstractmethod
     def read(self) -> list[tuple[int, Image]]:

@@ -15,6 +15,7 @@ from evrig.instruments.settings import (
     EventCameraSettings,
     FilterWheelSettings,
     FrameCameraSettings,
+    MicroManager,
     ProjectorSettings,
 )
 from evrig.instruments.timeline import Timeline
@@ -67,6 +68,7 @@ class RigFile(Parameters):
     limits: Limits
     optics: Optics
     simulation: Simulation = Simulation()
+    micro_manager: MicroManager | None = None
     light: SerializeAsAny[DeviceSettings] | None = None
     timing: SerializeAsAny[DeviceSettings] | None = None
     projector: SerializeAsAny[ProjectorSettings] | None = None

@@ -36,6 +36,7 @@ class Site:
 class DeviceSettings(Parameters):
     simulated: ClassVar[bool] = False
     manual: ClassVar[bool] = False  # it needs a person
+    slow_calls: ClassVar[dict[str, float]] = {}  # seconds beyond `timeout_s`, for uploads and exposures
     driver: str
     timeout_s: PositiveFloat = Field(5, description="The longest that one call may take")
     open_timeout_s: PositiveFloat = 15
@@ -45,6 +46,14 @@ class DeviceSettings(Parameters):
 
     def check(self, timeline: Timeline, rig: RigFile) -> None:
         """Refuse, with BadInput, a Timeline whose part this device cannot play exactly."""
+
+
+class MicroManager(Parameters):
+    """The installation and the hardware configuration that a rig's Micro-Manager devices share."""
+
+    folder: str
+    config: str = Field(description="A .cfg file; a bare name is looked for in `folder`")
+    buffer_mb: int = Field(1024, ge=1, le=65536, description="Frames wait here while the disk is busy")
 
 
 class EventCameraSettings(DeviceSettings):

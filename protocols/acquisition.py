@@ -135,7 +135,7 @@ class Acquisition:
         if self._step.events:
             devices.event_camera.start()
         if self._step.frames:
-            devices.frame_camera.arm(timeline.sync.count)
+            devices.frame_camera.arm(timeline.sync.count, timeline.sync_period_s)
         self._control.check()
         if timeline.led.peak_a:
             devices.light.follow(timeline)

@@ -24,6 +24,7 @@ SHORTEST_FRAME_PERIOD_S = 0.015
 LONGEST_EXPOSURE_CYCLES = 0.1
 LEAST_FRAMES = 12
 LOCATE_HZ, LOCATE_S = 5, 1.2
+FAST_LOCATE_HZ = 20  # the slowest wave that an LED driver makes by itself
 CURRENT_TOLERANCE = 0.01
 
 
@@ -210,6 +211,10 @@ class _Sweep:
         """Slow, deep flashes, which show the analysis where the grain lies on the event camera."""
         high_a = irradiance_uw_mm2 / self._uw_mm2_per_a
         wave = Periodic(shape="square", low_a=high_a / 3, high_a=high_a, frequency_hz=LOCATE_HZ)
+        try:
+            self._rig.file.check(Timeline(duration_s=LOCATE_S, led=wave))
+        except BadInput:
+            wave = wave.model_copy(update={"frequency_hz": FAST_LOCATE_HZ})
         tags = {"role": "locate", "auxiliary": True, "settle_s": 1 / LOCATE_HZ}
         self._rig.record(
             "locate", Timeline(duration_s=LOCATE_S, led=wave), threshold=threshold, tags=tags, repeatable=True

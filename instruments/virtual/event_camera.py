@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from evrig.instruments.event_sensors import DvxplorerSensor, Imx636Sensor
+from evrig.instruments.event_sensors import DvxplorerSensor, EventSensor, Imx636Sensor
 from evrig.instruments.interfaces import EventCamera, Readout
-from evrig.instruments.settings import EventCameraSettings, Site
+from evrig.instruments.settings import Site
 from evrig.instruments.virtual.bench import LONGEST_STRETCH_S, PHOTONS_PER_UJ, Bench, Scene, Stretch
 from evrig.instruments.virtual.pixels import Crossings, PixelPhysics, Pixels
 from evrig.instruments.virtual.specimens import Grid
@@ -19,7 +19,7 @@ CONVERTED_SHARE = 0.2  # quantum efficiency times fill factor
 CLOCK_ORIGIN_US = 1_000_000
 
 
-class SimulatedSensor(Mounting, EventCameraSettings, PixelPhysics):
+class SimulatedSensor(Mounting, EventSensor, PixelPhysics):
     readout_us: ClassVar[int]
     rotation_deg: float = 2.5
     offset_um: tuple[float, float] = (14, -8)
@@ -145,6 +145,11 @@ class VirtualEventCamera(EventCamera):
     def _read_out(self, stretch: Stretch, times_s: Any, codes: Any) -> None:
         assert LONGEST_STRETCH_S * 1e6 < 2**16  # 16 bits are sorted in linear time
         seconds = stretch.stop_s - stretch.start_s
+        if self._settings.region:
+            active = np.zeros(self.view.shape, bool)
+            active[self._settings.active.slices] = True
+            kept = active.ravel()[codes >> 1]
+            times_s, codes = times_s[kept], codes[kept]
         since_us = (np.clip(times_s, 0, seconds) * 1e6).astype(np.uint16)
         order = np.argsort(since_us, kind="stable")
         most = int(self._settings.max_events_per_s * seconds) + 1

@@ -70,7 +70,7 @@ class VirtualScmos(FrameCamera):
         return self._exposure_s, region
 
     def snap(self) -> Image:
-        self.arm(0)
+        self.arm(0, 0)
         with self._bench.up_to_date():
             self._expose(0, self._bench.time_s)
         self._bench.clock.sleep(self._exposure_s + 1e-6)
@@ -78,7 +78,7 @@ class VirtualScmos(FrameCamera):
         self.disarm()
         return frames[0][1]
 
-    def arm(self, count: int) -> None:
+    def arm(self, count: int, period_s: float) -> None:
         self.disarm()
         with self._bench.up_to_date():
             self._frames, self._pulses, self._wanted, self._ready_s = [], 0, count, 0.0

@@ -32,7 +32,7 @@ def to_events(batch: Any) -> Events:
 
 def to_triggers(batch: list[Any]) -> Triggers:
     """From dv-processing's triggers."""
-    rows = np.array([(trigger.timestamp, *EDGES[int(trigger.type)]) for trigger in batch], np.int64)
+    rows = np.array([(trigger.timestamp, *EDGES[trigger.type.value]) for trigger in batch], np.int64)
     return Triggers(*rows.reshape(-1, 3).T)
 
 
