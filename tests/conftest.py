@@ -34,3 +34,19 @@ def evrig(capfd):
         return SimpleNamespace(status=end.value.code or 0, out=out, err=err)
 
     return call
+
+
+@pytest.fixture
+def emulated(monkeypatch, tmp_path):
+    """Real drivers over emulators: emulated(timing="master-9", specimen="pollen") gives an EmulatedRig."""
+    from emulators import EmulatedRig
+
+    made = []
+
+    def make(**choices):
+        made.append(EmulatedRig(monkeypatch, tmp_path, **choices))
+        return made[-1]
+
+    yield make
+    for rig in made:
+        rig.switch_off()
