@@ -185,7 +185,8 @@ def converting(piece, folder, suffixes):
         for suffix in suffixes:
             target = folder / f"converted{suffix}"
             rows.append((suffix, count // 10**6, *command("convert", folder / "long.h5", target)))
-            target.unlink()
+            for path in folder.glob("converted.*"):
+                path.unlink()
     table("evrig convert", ["to", "million events", "s", "peak MB"], sorted(rows))
     seeking(folder / "long.h5")
 

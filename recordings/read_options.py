@@ -17,11 +17,11 @@ class ReadOptions(Parameters):
     width: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor width")
     height: int | None = Field(None, gt=0, le=MAX_SENSOR_SIDE, title="Sensor height")
     time_unit: TimeUnit | None = Field(None, title="Unit of event times")
-    columns: str | None = Field(
-        None, title="Order of the event columns", description="Such as t,x,y,p. A - skips a column."
+    columns: str = Field(
+        "", title="Order of the event columns", description="Such as t,x,y,p. A - skips a column."
     )
-    dataset: str | None = Field(
-        None, title="Dataset", description="Which camera, HDF5 group, slice or stage position, of several."
+    dataset: str = Field(
+        "", title="Dataset", description="Which camera, HDF5 group, slice or stage position, of several."
     )
     frame_rate_hz: float | None = Field(None, ge=1e-6, le=1e6, title="Frame rate of a stack")
     exposure_ms: float | None = Field(None, gt=0, le=1e9, title="Exposure of each frame of a stack")

@@ -28,8 +28,8 @@ class ExportOptions(Parameters):
     region: tuple[int, ...] | None = Field(
         None, min_length=4, max_length=4, title="Region", description="[x, y, width, height]"
     )
-    recording: str | None = Field(
-        None, title="Recording of a run", description="Its number or name, or all for a file each."
+    recording: str = Field(
+        "", title="Recording of a run", description="Its number or name, or all for a file each."
     )
     content: Content = Field(
         "auto",
@@ -55,9 +55,9 @@ class ExportOptions(Parameters):
     subject_id: str = Field("", title="NWB subject", description="If not the sample's name.", **ADVANCED)
     species: str = Field("", title="NWB species", description="Such as Mus musculus.", **ADVANCED)
     sex: Literal["U", "F", "M", "O"] = Field("U", title="NWB sex", **ADVANCED)
-    age: str | None = Field(
-        None,
-        pattern=rf"^{DURATION}(/({DURATION})?)?$",
+    age: str = Field(
+        "",
+        pattern=rf"^({DURATION}(/({DURATION})?)?)?$",
         title="NWB age",
         description="Such as P60D.",
         **ADVANCED,

@@ -62,11 +62,11 @@ def _analysed(result: StoredResult, read: Options) -> Run | Recording:
     )
 
 
-def _chosen(run: Run, wanted: str | None) -> list[Recording]:
+def _chosen(run: Run, wanted: str) -> list[Recording]:
     every = run.recordings()
     if not every:
         raise BadInput(f"{run.path} holds no recording")
-    if wanted is None:
+    if not wanted:
         main = [recording for recording in every if not recording.metadata.tags.get("auxiliary")] or every
         found = [recording for recording in main if recording.metadata.complete] or main
     elif wanted.lower() == "all":

@@ -160,14 +160,14 @@ class Aedat4Recording(BlockRecording):
                 )
 
 
-def _streams(xml: bytes, camera: str | None, path: Path) -> dict[str, dict[str, str]]:
+def _streams(xml: bytes, camera: str, path: Path) -> dict[str, dict[str, str]]:
     """The attributes of one camera's first stream of each kind."""
     streams = [
         {attr.get("key", ""): attr.text or "" for attr in node.iter("attr")} | {"id": node.get("name", "")}
         for node in ElementTree.fromstring(xml).findall("node[@name='outInfo']/node")
     ]
     of_events = [stream for stream in streams if stream["typeIdentifier"] == "EVTS"]
-    chosen = [stream for stream in of_events if camera in (None, stream["id"], stream.get("source"))]
+    chosen = [stream for stream in of_events if camera in ("", stream["id"], stream.get("source"))]
     if of_events and len(chosen) != 1:
         choices = ", ".join(f"{stream['id']} ({stream.get('source')})" for stream in of_events)
         raise NeedsOption(f"{path}: give the read option dataset, one of the event streams {choices}")

@@ -88,7 +88,7 @@ def _whole(values: Column, low: float, high: float) -> bool:
 
 def likely_unit(t: Column, path: Path) -> tuple[str, str]:
     """By custom whole times are µs and fractions are seconds. Where the values speak against that, ask."""
-    t = np.unique(t[np.isfinite(t)].astype(float))
+    t = np.unique(t[np.abs(t.astype(float)) < 1e19].astype(float))
     if (t == np.floor(t)).all():
         unit = "ns" if len(t) and t[-1] > 1e17 else "us"  # as µs, that would be 3000 years
     else:

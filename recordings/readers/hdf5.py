@@ -113,7 +113,7 @@ class Hdf5Recording(ArrayRecording):
                 with suppress(*DAMAGE if self._cut else ()):
                     yield from self._groups(item, seen)
 
-    def _find(self, file: h5py.File, wanted: str | None) -> tuple[list[str], Table]:
+    def _find(self, file: h5py.File, wanted: str) -> tuple[list[str], Table]:
         groups = dict(self._groups(file, set()))
         found = {}
         for group, datasets in groups.items():

@@ -28,7 +28,7 @@ class Plane(NamedTuple):
 class Stack:
     """`planes` is indexed [frame][channel], and ends before the first frame that is not whole."""
 
-    def __init__(self, path: Path, file: tifffile.TiffFile, position: str | None) -> None:
+    def __init__(self, path: Path, file: tifffile.TiffFile, position: str) -> None:
         for pixels in re.findall(r"<(?:\w+:)?Pixels [^>]*", file.ome_metadata or ""):
             _require_few(math.prod(map(int, re.findall(r'\bSize[TZC]="(\d+)"', pixels))), path)
         first = file.pages.first
@@ -61,7 +61,7 @@ class Stack:
                 f"cut short after {len(self.planes)} frames; it does not say how many followed"
             )
 
-    def _places(self, path: Path, sizes: list[tuple[str, int]], wanted: str | None) -> NDArray[np.intp]:
+    def _places(self, path: Path, sizes: list[tuple[str, int]], wanted: str) -> NDArray[np.intp]:
         """[frame, channel] in the list of planes. A stack without a time axis is taken along its first."""
         axes, shape = (
             "".join(axis for axis, size in sizes if size > 1),
@@ -76,7 +76,7 @@ class Stack:
         return places[..., self.slice]
 
     def _series(
-        self, path: Path, file: Any, position: str | None
+        self, path: Path, file: Any, position: str
     ) -> tuple[int, Any, list[tuple[str, int]], list[Any]]:
         first, stated = file.pages.first, file.imagej_metadata or {}
         images, channels = stated.get("images", 1), stated.get("channels", 1)
@@ -127,10 +127,10 @@ class Stack:
                     yield pages[plane.page].asarray()
 
 
-def _chosen(wanted: str | None, count: int, situation: str) -> int:
+def _chosen(wanted: str, count: int, situation: str) -> int:
     if count == 1:
         return 0
-    if not (wanted and wanted.isdecimal() and 1 <= int(wanted) <= count):
+    if not (wanted.isdecimal() and 1 <= int(wanted) <= count):
         raise NeedsOption(f"{situation}; give the read option dataset, from 1 to {count}")
     return int(wanted) - 1
 
