@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.figures import Figure, Picture, Plot, Series, thinned
+from evrig.app.file_jobs import told
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.recordings.files import data_folder
+from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
 from evrig.recordings.run import Run, open_source
@@ -55,7 +57,7 @@ def clock_text(seconds: float) -> str:
 def analyse(name: str, source: Path, values: dict[str, Any], out: Path | None) -> Path:
     from evrig.analysis.engine import analyze
 
-    return analyze(name, source, values, out).path
+    return analyze(name, source, values, out, told(source)).path
 
 
 def results_folder() -> Path:
@@ -64,7 +66,7 @@ def results_folder() -> Path:
 
 
 def recordings_of(source: Path) -> list[Path]:
-    opened = open_source(source)
+    opened = open_source(source, told(source))
     return opened.recording_paths() if isinstance(opened, Run) else [opened.path]
 
 
@@ -80,9 +82,13 @@ class Reel:
     marks: list[tuple[float, str]]
 
 
-@lru_cache(maxsize=2)
 def _recording(path: Path) -> Recording:
-    return open_recording(path)
+    return _opened(path, path.stat().st_mtime_ns, ReadOptions(**told(path)))
+
+
+@lru_cache(maxsize=2)
+def _opened(path: Path, modified_ns: int, options: ReadOptions) -> Recording:
+    return open_recording(path, options)
 
 
 def reel(path: Path) -> Reel:

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBo
 from evrig.app.window.analysis_pane import AnalysisPane
 from evrig.app.window.background import Desk
 from evrig.app.window.docks import LAYOUTS, Docks
+from evrig.app.window.file_actions import FileActions
 from evrig.app.window.launcher import ICON, add_launcher
 from evrig.app.window.live_pane import LivePane
 from evrig.app.window.player import Player
@@ -68,6 +69,7 @@ class MainWindow(QMainWindow):
         files.addAction(
             "Open a run…", "Ctrl+Shift+O", lambda: self._open_chosen(QFileDialog.getExistingDirectory(self))
         )
+        self.file_actions = FileActions(self)
         files.addAction("Open a protocol script…", self.protocol_pane.open_script)
         files.addAction("Add a desktop launcher", lambda: self.tell(f"Made {add_launcher()}"))
         files.addAction("Quit", "Ctrl+Q", self.close)
@@ -144,6 +146,7 @@ class MainWindow(QMainWindow):
             self.runs_pane.update_run(path, select=True)
         self.show_source(path)
         self.views.setCurrentWidget(self.player)
+        self.file_actions.look_over()
 
     def show_source(self, path: Path) -> None:
         self.source = path
@@ -256,6 +259,7 @@ class MainWindow(QMainWindow):
         self._is_shut_down = True
         self.link.close()
         self.analysis_pane.shut_down()
+        self.file_actions.close()
         self.desk.close()
         settings = remembered()
         settings.setValue("geometry", self.saveGeometry())

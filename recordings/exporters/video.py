@@ -14,7 +14,7 @@ from evrig.recordings.exporters.movie import Movie
 
 MIN_SIDE, MAX_SIDE = 480, 4096
 MAX_GIF_PIXELS = 400_000_000  # Pillow holds a whole GIF in memory
-OFF, BLACK, ON, WHITE = (70, 160, 255), (0, 0, 0), (255, 160, 40), (255, 255, 255)
+OFF, BLACK, ON, WHITE = (255, 0, 255), (0, 0, 0), (0, 255, 0), (255, 255, 255)
 LEVELS = 255  # the palette's last entry is for the lettering
 
 
