@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 
 def sharpness(frame: NDArray[Any]) -> float:
-    """Highest in focus: the share of the picture's variance that lies in steps of two pixels, in per cent."""
-    rows = frame[::4, ::2].astype(np.float32)
-    return float(50 * np.square(np.diff(rows)).mean() / max(rows.var(), 1e-9))
+    """Highest in focus. Noise adds alike to steps of one and of three pixels, so their difference is free of it."""
+    rows = frame[::6].astype(np.float32)
+    near, far = (np.square(rows[:, step:] - rows[:, :-step]).mean() for step in (1, 3))
+    return max(float(50 * (far - near) / max(rows.var(), 1e-9)), 0)
 
 
 def region_means(image: NDArray[Any], regions: Sequence[NDArray[np.intp]]) -> NDArray[np.float64]:

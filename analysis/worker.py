@@ -4,7 +4,6 @@ import _thread
 import multiprocessing
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -29,7 +28,8 @@ class Cancelled(EvrigError):
 class Worker:
     """Runs one job at a time. A job is a module's own function, and its errors come back as EvrigError."""
 
-    def __init__(self) -> None:
+    def __init__(self, low_priority: bool = True) -> None:
+        self._low_priority = low_priority
         self._context = multiprocessing.get_context("spawn")
         self._shared = self._context.RawArray("d", 4)
         self._pool: ProcessPoolExecutor | None = None
@@ -43,7 +43,7 @@ class Worker:
                 return self._pool.submit(_do, self._jobs, function, arguments)
             except BrokenProcessPool:
                 self._pool.shutdown(wait=False)
-        self._pool = ProcessPoolExecutor(1, self._context, _start, (self._shared,))
+        self._pool = ProcessPoolExecutor(1, self._context, _start, (self._shared, self._low_priority))
         return self._pool.submit(_do, self._jobs, function, arguments)
 
     @property
@@ -70,13 +70,13 @@ def failure(error: BaseException) -> str:
     return describe(error)
 
 
-def _start(shared: Any) -> None:
+def _start(shared: Any, low_priority: bool) -> None:
     global _shared
     _shared, shared[PID] = shared, os.getpid()
-    if sys.platform == "win32":
-        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-    else:
-        os.nice(10)
+    if low_priority:
+        psutil.Process().nice(
+            getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(psutil.Process().nice(), 5)
+        )
     signal.signal(signal.SIGINT, _interrupt_if_cancelled)
     progress.listener.set(lambda fraction: shared.__setitem__(FRACTION, fraction))
     Thread(target=_watch, daemon=True).start()

@@ -42,7 +42,7 @@ class Desk(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._worker = Worker()
+        self._worker = Worker(low_priority=False)
         self._awaiting = Awaiting(self)
         self._wanted: dict[object, tuple[Callable[..., Any], tuple[Any, ...], Then | None, Then | None]] = {}
         self.is_busy = False

@@ -10,6 +10,7 @@ from PySide6.QtGui import QTransform
 from evrig.analysis.figures import COLOUR_MAPS, green_magenta, round_length
 
 EVENT_LEVELS = 16
+DIMMEST_COUNTS = 150  # a dark frame stays dark, and does not dazzle with its noise
 SATURATED = (255, 40, 40)
 
 
@@ -65,7 +66,7 @@ class ImageView(pg.GraphicsLayoutWidget):
 def auto_levels(frame: NDArray[Any]) -> tuple[float, float]:
     """Up to nearly the brightest, so that one small object in a dark field is not burnt out."""
     low, high = np.quantile(frame[::3, ::3], [0.01, 0.9998])
-    return float(low), float(max(high, low + 20 * np.issubdtype(frame.dtype, np.integer)))
+    return float(low), float(max(high, low + DIMMEST_COUNTS * (frame.dtype == np.uint16)))
 
 
 class ScaleBar(pg.ScaleBar):

@@ -175,12 +175,12 @@ class LivePane(QWidget):
         if self.auto_contrast.isChecked():
             self._levels.setRegion(auto_levels(frame))
         self.frames.show_frame(frame, self._levels.getRegion(), full_scale)
-        counts = np.bincount(frame[::3, ::3].ravel() >> 7)
-        self._bars.setData(128 * np.arange(len(counts) + 1), np.log1p(np.append(counts, 0)))
-        saturated = " · SATURATED" * bool(
-            len(counts) > full_scale >> 7 and np.count_nonzero(frame >= full_scale) > 20
-        )
-        self.frames.set_title(f"sCMOS · focus {sharpness(frame):.3g}{saturated}")
+        sample = frame[::3, ::3].ravel()
+        shift = max(int(sample.max()).bit_length() - 7, 0)
+        counts = np.bincount(sample >> shift)
+        self._bars.setData(np.arange(len(counts)) << shift, np.log1p(counts))
+        saturated = " · SATURATED" * bool(np.count_nonzero(sample >= full_scale) > 2)
+        self.frames.set_title(f"sCMOS · focus {sharpness(frame):.1f}{saturated}")
 
     def _shapes_changed(self) -> None:
         previews = self._link.process.previews if self._link.process else None

@@ -1,0 +1,118 @@
+"""A day of each kind of user, by mouse and keyboard alone."""
+
+import shlex
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication
+
+from evrig.recordings import Run
+
+
+def test_the_technician_calibrates_and_characterizes(window, user):
+    user.use_virtual_rig(window)
+    user.tab(window, "Rig")
+    rig, analysis, protocol = window.rig_pane, window.analysis_pane, window.protocol_pane
+    assert "virtual LED" in dict(rig.devices.rows)["light"]
+    assert rig.verdicts["calibrate-irradiance"] == "never made"
+
+    user.click(rig.run_buttons["calibrate-irradiance"])
+    user.wait(lambda: analysis.view.result)
+    assert analysis.view.result.numbers["relative_error"] < 0.02
+    assert rig.verdicts["calibrate-irradiance"].startswith("passed today")
+
+    user.pick(protocol.protocol_choice, "characterize")
+    user.fill(
+        protocol.form, thresholds="5", irradiances_uw_mm2="1", dffs="0.1, 0.3", duration_s=0.5, repeats=1
+    )
+    user.wait(lambda: "6 steps" in protocol.cost.text())
+    result = user.run_and_wait_for_analysis(window)
+    sbr = result.table("conditions")["sbr"]
+    assert 1 < sbr[0] < sbr[1]
+    assert "simulated" in analysis.title.text()
+    for title in [figure.title for figure in result.figures()]:
+        user.pick(analysis.view.figure_choice, title)
+        assert analysis.view.figure_view.figure.title == title
+    user.tab(window, "Tables")
+    user.pick(analysis.view.table_choice, "min_dff")
+    assert len(analysis.view.table.rows) == 3
+
+
+def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, user, open_window, evrig):
+    user.use_virtual_rig(window, real_time=True)
+    live, protocol, runs, analysis = (
+        window.live_pane,
+        window.protocol_pane,
+        window.runs_pane,
+        window.analysis_pane,
+    )
+    previews = window.link.process.previews
+    user.fill(protocol.labels, sample="organoid <b>7</b>")
+
+    user.wait(lambda: previews.frame.max() > 0)
+    assert previews.frame.max() < 200
+    user.press(window, "Ctrl+L")
+    user.wait(lambda: previews.frame.max() > 1000 and "LIGHT ON" in window.status.light.text())
+    user.click(live.editor.tools["circle"])
+    user.drag(live.events, live.events.box, (299, 253), (320, 253))
+    user.wait(lambda: live.curves and live.curves[0].getData()[1] is not None)
+    user.click(live.snapshot_button)
+    assert "simulated.tif" in window.log.toPlainText()
+    user.press(window, "Esc")
+    user.wait(lambda: previews.frame.max() < 200 and "off" in window.status.light.text())
+    assert window.status.dose_mj_mm2 > 0
+
+    user.fill(protocol.form, duration_s=60, waveform="triangle")
+    user.press(window, "F5")
+    user.wait(lambda: protocol.bar.value() >= 1)
+    assert not live.controls.isEnabled()
+    user.type(window.rig_bar.mark_text, "drug in")
+    user.press(window, "Ctrl+M")
+    user.wait(lambda: protocol.bar.value() >= 3)
+    user.click(window.rig_bar.all_off_button)
+    user.wait(lambda: analysis.view.result)
+    cut = Run(runs.shown[0].path)
+    assert cut.status == "aborted"
+    assert [mark["text"] for mark in cut.recordings()[0].metadata.tags["marks"]] == ["drug in"]
+    assert "not complete" in analysis.view.notes.text()
+
+    user.fill(protocol.form, waveform="sine")
+    user.click(runs.repeat_button)
+    assert protocol.form.editors["waveform"].currentText() == "triangle"
+    user.fill(protocol.form, duration_s=0.5)
+    first = user.run_and_wait_for_analysis(window)
+    user.menu(protocol.more_button.menu(), "Copy as command")
+    assert "duration: 0.5 s" in evrig(*shlex.split(QApplication.clipboard().text())[1:], "--dry-run").out
+
+    user.row(runs.table, 0)
+    user.row(runs.table, 1, Qt.KeyboardModifier.ControlModifier)
+    user.click(runs.compare_button)
+    assert runs.comparison.differences.rows == [["duration_s", "0.5", "60"]]
+    runs.comparison.close()
+    window.close()
+
+    desk = open_window(first.path.parents[1])
+    assert desk.link.rig is None
+    analysis, view = desk.analysis_pane, desk.analysis_pane.view
+    user.wait(lambda: desk.player.time.text() and desk.player.frames.image.image is not None)
+    user.type(desk.player.bin, "0.1", confirm=True)
+    user.click(desk.player.play_button)
+    began = desk.player.scrubber.value()
+    user.wait(lambda: desk.player.scrubber.value() > began + 2)
+    user.pick(view.figure_choice, "Accumulated events")
+    user.click(view.edit_button)
+    box = view.figure_view.plotItem.vb
+    user.drag(view.figure_view, box, (299, 253), (325, 253))
+    user.drag(view.figure_view, box, (100, 100), (125, 100))
+    user.drag(view.figure_view, box, (500, 100), (525, 100))
+    user.click(view.editor.undo_button)
+    user.click(view.rerun_button)
+    user.wait(lambda: view.result.path != first.path or analysis.error.text())
+    rates = view.result.table("roi_rates")
+    assert list(rates) == ["time_s", "roi_1", "roi_2"]
+    assert rates["roi_1"].mean() > 50 * rates["roi_2"].mean()
+    assert first.report.exists()
+    assert analysis.result_choice.count() == 2
+    user.click(view.figure_view.viewport(), user.point(view.figure_view, box, 299, 253))
+    user.wait(lambda: view.linked_view.figure)
+    assert np.allclose(view.linked_view.figure.series[0].y, rates["roi_1"])
