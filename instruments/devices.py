@@ -18,6 +18,7 @@ from evrig.recordings.errors import EvrigError
 from evrig.recordings.files import data_folder, now
 
 SAFE_STATE = {"light": "darken", "timing": "stop", "projector": "darken"}
+MAY_BE_LIT = "THE LIGHT MAY STILL BE ON"
 log = logging.getLogger("evrig")
 
 
@@ -142,7 +143,7 @@ class Devices:
         if failures and "light" in opened and "light" not in failures:
             raise DeviceError(f"the LED is off, but {causes}")
         if failures:
-            raise DeviceError(f"THE LIGHT MAY STILL BE ON; check it at the LED driver: {causes}")
+            raise DeviceError(f"{MAY_BE_LIT}; check it at the LED driver: {causes}")
 
     def reopen(self, wait_s: float = 0) -> None:
         """After a fault. Every setting is made again by the step that needs it."""

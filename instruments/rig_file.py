@@ -30,6 +30,7 @@ class Limits(Parameters):
     max_dose_mj_mm2: PositiveFloat = Field(20_000, description="For one run")
     max_recording_s: PositiveFloat = 3600
     retries: int = Field(2, ge=0, le=20, description="How often a step is tried again after a device's fault")
+    watchdog_s: float = Field(30, ge=0.5, description="A rig process that is frozen for this long is killed")
     disk_reserve_gb: float = Field(0.2, ge=0, description="A run stops before less than this is free")
 
     def check_current(self, current_a: float) -> None:

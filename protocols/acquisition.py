@@ -12,6 +12,7 @@ import numpy as np
 from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import DeviceError, Image, Port, Readout
 from evrig.protocols.control import Control
+from evrig.protocols.onset import Onset
 from evrig.protocols.step import Step
 from evrig.recordings.block_log import SUFFIX
 from evrig.recordings.data import Events, Triggers
@@ -62,10 +63,12 @@ class Acquisition:
         self._started_s: float | None = None
         self._pulses = self._frames = self._gaps = self._saturated = self._brightest = 0
         self._settling_gaps = 0
+        self._onset = Onset()
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
         self.lit_s = 0.0  # the most that can have been played of the Timeline
+        self.began = False  # light may have been given
         self.paused = False  # it ended at one of the step's breaks
 
     def run(self, show_progress: Callable[[float], None]) -> Path:
@@ -137,6 +140,7 @@ class Acquisition:
         if self._step.frames:
             devices.frame_camera.arm(timeline.sync.count, timeline.sync_period_s)
         self._control.check()
+        self.began = True
         if timeline.led.peak_a:
             devices.light.follow(timeline)
         self._started_s = self._clock.now_s()
@@ -189,10 +193,10 @@ class Acquisition:
     def _keep(self, readout: Readout) -> None:
         self._recorder.add_triggers(readout.triggers)
         self._recorder.add_events(readout.events)
+        self._onset.add(readout.events)
+        # The light coming on may flood the readout, and no analysis looks there.
         if self._elapsed_s() < self._step.tags.get("settle_s", 0):
-            self._settling_gaps += (
-                readout.gaps
-            )  # the light coming on floods the readout; no analysis looks there
+            self._settling_gaps += readout.gaps
         else:
             self._gaps += readout.gaps
         self._pulses += int(np.count_nonzero(readout.triggers.rising & (readout.triggers.channel == 0)))
@@ -276,4 +280,6 @@ class Acquisition:
         lit = self._step.timeline.led.peak_a and not self._step.tags.get("auxiliary")
         if setup and self._frames and lit and self._brightest < setup.dark_counts + NO_SIGNAL_COUNTS:
             problems.append("the frames show no light")
+        if lit and not len(self._step.patterns) and self._onset.went_unseen(self._step.timeline):
+            problems.append("the events show no light")
         return tuple(problems)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from evrig.instruments.devices import Devices
@@ -15,6 +16,7 @@ from evrig.protocols.rig import Rig, Value
 from evrig.protocols.sensor_in_force import keep_sensor_maps
 from evrig.protocols.step import Frames, Step
 from evrig.recordings.calibrations import Calibration, Kind, save_calibration
+from evrig.recordings.errors import EvrigError
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
@@ -44,6 +46,8 @@ class LiveRig(Rig):
         self._done_s, self._steps_done = 0.0, 0
         self._filter: str | None = None
         self._measuring = False
+        self._lights = 0
+        self._replaying = bool(history.finished)  # while finished steps lie ahead, a wait has been waited
         self.dose_mj_mm2 = history.dose_mj_mm2
 
     @property
@@ -66,7 +70,7 @@ class LiveRig(Rig):
 
     def wait(self, seconds: float) -> None:
         clock = self._devices.clock
-        until_s = clock.now_s() + (0 if self._history.is_replaying else seconds)
+        until_s = clock.now_s() + (0 if self._replaying else seconds)
         while (left_s := until_s - clock.now_s()) > 1e-9:
             self._control.check()
             clock.sleep(min(left_s, 0.05))
@@ -90,6 +94,7 @@ class LiveRig(Rig):
 
     def flag(self, problem: str) -> None:
         if problem not in self._history.problems:
+            self._history.problems.add(problem)
             self.note("flag", problems=[problem])
             self._control.show_problem(problem)
 
@@ -107,17 +112,26 @@ class LiveRig(Rig):
             clock.sleep(0.01)
 
     def _record(self, step: Step) -> Recording:
-        history, recording = self._history, self._history.recording(step.name)
-        if recording is None and step.name in history.cut and not (step.repeatable or history.repeat_stimuli):
+        history, recording = self._history, self._history.recording(step)
+        if recording is not None:
+            self._replaying &= bool(history.finished)
+        elif step.name in history.cut and not (step.repeatable or history.repeat_stimuli):
             self.flag(f"{step.name} was cut and is not repeated, because it may be a stimulus")
             recording = NoRecording(step, self.file)
-        elif recording is None:
+        else:
+            history.check_names(self._plan.steps)
+            self._replaying = False
             self._hold_while_paused(step.name)
-            recording = self._retried(step.name, lambda: self._acquire(step), step.repeatable)
+            if step.name in history.cut:
+                self.flag(f"{step.name} was cut and is done again; the cut recording is kept")
+            recording = self._retried(step.name, lambda: self._acquire(step), lambda: self._may_retry(step))
         self._done_s += min(step.timeline.duration_s, self.played_s(step.name))
         self._steps_done += 1
         self._show(step.name)
         return recording
+
+    def _may_retry(self, step: Step) -> bool:
+        return step.repeatable or step.name not in self._history.cut
 
     def _acquire(self, step: Step) -> Recording:
         writer, rig = self._writer, self.file
@@ -137,9 +151,12 @@ class LiveRig(Rig):
             recording = open_recording(acquisition.run(lambda elapsed_s: self._show(step.name, elapsed_s)))
         except BaseException:
             self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
-            writer.note_if_possible(
-                "step cut", step=step.name, played_s=acquisition.lit_s, dose_mj_mm2=self.dose_mj_mm2
-            )
+            facts: dict[str, Any] = {"step": step.name, "dose_mj_mm2": self.dose_mj_mm2}
+            if acquisition.began:
+                self._history.cut.add(step.name)
+                writer.note_if_possible("step cut", played_s=acquisition.lit_s, **facts)
+            else:
+                writer.note_if_possible("step not begun", was_cut=step.name in self._history.cut, **facts)
             raise
         if acquisition.paused:
             self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
@@ -165,16 +182,18 @@ class LiveRig(Rig):
         self.note("measured", name=name, value=value, dose_mj_mm2=self.dose_mj_mm2)
         return value
 
-    def _retried(self, name: str, action: Callable[[], Value], repeatable: bool = True) -> Value:
+    def _retried(
+        self, name: str, action: Callable[[], Value], may_retry: Callable[[], bool] = lambda: True
+    ) -> Value:
         """After a device's fault, open the rig again and try again, a bounded number of times."""
         failed = False
-        for retries_left in range(self.file.limits.retries if repeatable else 0, -1, -1):
+        for retries_left in range(self.file.limits.retries, -1, -1):
             try:
                 if failed:
                     self._reopen()
                 return action()
             except DeviceError as error:
-                if not retries_left:
+                if not (retries_left and may_retry()):
                     raise
                 failed, problem = True, f"{name} was tried again: {error}"
                 self.note("retry", step=name, problems=[problem])
@@ -203,15 +222,28 @@ class LiveRig(Rig):
     def _snap(self, current_a: float, frames: Frames, pattern: Mask | None) -> Image:
         camera = self._devices.frame_camera
         _, region = camera.configure(frames.exposure_s, frames.region)
-        with self._lit(current_a, pattern):
+        with self._shining(current_a, pattern):
             image = camera.snap()
         self._control.show_frame(image, region)
         return image
 
+    def _lit(self, current_a: float, pattern: Mask | None) -> AbstractContextManager[None]:
+        """Outside `measure` it may be a stimulus, so a resumed run passes in darkness through those it has given."""
+        if not self._measuring:
+            self._lights += 1
+            if self._lights <= self._history.lights:
+                return nullcontext()
+            self._replaying = False
+            self.note("light on", number=self._lights, current_a=current_a)
+        return self._shining(current_a, pattern)
+
     @contextmanager
-    def _lit(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
-        devices = self._devices
+    def _shining(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
+        """No Timeline ends this light, so a timer does if the protocol stalls."""
+        devices, limits = self._devices, self.file.limits
         self.spend(0)
+        left_s = (limits.max_dose_mj_mm2 - self.dose_mj_mm2) / max(self.file.dose_mj_mm2(current_a), 1e-9)
+        timer = Timer(longest_s := min(left_s, limits.max_recording_s), devices.darken)
         try:
             route_light(devices, "frames", pattern)
             self._control.check()
@@ -219,10 +251,15 @@ class LiveRig(Rig):
             try:
                 if current_a:
                     devices.light.shine(current_a)
+                    timer.start()
                 yield
             finally:
-                self.dose_mj_mm2 += self.file.dose_mj_mm2(current_a * (devices.clock.now_s() - since_s))
+                lit_s = min(devices.clock.now_s() - since_s, longest_s)
+                self.dose_mj_mm2 += self.file.dose_mj_mm2(current_a * lit_s)
+            if timer.finished.is_set():
+                raise EvrigError(f"steady light was put out after {longest_s:.4g} s, at the rig's limit")
         finally:
+            timer.cancel()
             devices.darken()
 
     def _show(self, step: str, elapsed_s: float = 0, paused: bool = False) -> None:

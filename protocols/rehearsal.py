@@ -1,7 +1,7 @@
 """Run a protocol with no devices, to check every step and to sum its time, light and disk."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -120,5 +120,8 @@ class Rehearsal(Rig):
         region = frames.region_on(self.file)
         return np.zeros((region.height, region.width), np.uint16)
 
-    def _lit(self, current_a: float, pattern: Mask | None) -> Any:
-        return nullcontext()
+    @contextmanager
+    def _lit(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
+        since_s = self.duration_s
+        yield
+        self.spend(self.file.dose_mj_mm2(current_a * (self.duration_s - since_s)))

@@ -2,18 +2,27 @@
 
 import contextlib
 import multiprocessing
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from itertools import count
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, Self
 
-from evrig.instruments.devices import SAFE_STATE, Devices
+from evrig.instruments.devices import MAY_BE_LIT, SAFE_STATE, Devices
 from evrig.instruments.rig_file import RigFile
 from evrig.protocols.previews import Previews
 from evrig.protocols.station import serve
 from evrig.recordings.errors import EvrigError
+
+POLL_S = 0.1
+STARTING_S = 120.0  # before its first heartbeat
+DARKENING_ATTEMPTS = 5
+
+
+class RigDied(EvrigError):
+    """The rig process was killed, or crashed."""
 
 
 class RigProcess:
@@ -27,6 +36,8 @@ class RigProcess:
         self._numbers = count(1)
         self._sending = Lock()
         self._death: EvrigError | None = None
+        self._closing, self._killed_because = False, ""
+        self.heard_at = time.monotonic()  # its last progress or other message
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(rig, theirs, self.previews), name="evrig rig")
@@ -64,8 +75,13 @@ class RigProcess:
     def is_alive(self) -> bool:
         return self._death is None
 
+    def kill(self, because: str) -> None:
+        self._killed_because = f"{because} and was killed"
+        self.process.kill()
+
     def close(self) -> None:
         """Aborts a run, and returns when the rig is dark and the recording sealed."""
+        self._closing = True
         self._send("quit")
         self._reader.join()
 
@@ -81,19 +97,19 @@ class RigProcess:
 
     def _read(self) -> None:
         with contextlib.suppress(EOFError, OSError):
-            while True:
-                kind, value = self._pipe.recv()
+            for kind, value in self._received():
+                self.heard_at = time.monotonic()
                 if kind != "done":
                     self.messages.put((kind, value))
                 elif value[2]:
                     self._jobs.pop(value[0]).set_exception(value[2])
                 else:
                     self._jobs.pop(value[0]).set_result(value[1])
-        self.process.join()
-        death = EvrigError(
-            self._darken_after_death() if self.process.exitcode else "the rig process has ended"
-        )
-        if self.process.exitcode:
+        while self.process.is_alive():
+            self.process.join(POLL_S)
+        died = self.process.exitcode or not self._closing
+        death = RigDied(self._darken_after_death()) if died else EvrigError("the rig process has ended")
+        if died:
             self.messages.put(("problem", str(death)))
         with self._sending:
             self._death = death
@@ -101,10 +117,26 @@ class RigProcess:
         for future in self._jobs.values():
             future.set_exception(death)
 
+    def _received(self) -> Iterator[tuple[str, Any]]:
+        """Silence is counted in polls, so that the time a computer slept is not held against the process."""
+        silent_s, watchdog_s = -STARTING_S, self.rig.limits.watchdog_s
+        while True:
+            if self._pipe.poll(POLL_S):
+                silent_s, message = 0, self._pipe.recv()
+                if message[0] != "heartbeat":
+                    yield message
+            elif not self.process.is_alive() and not self._pipe.poll():  # its children may hold the pipe open
+                return
+            elif (silent_s := silent_s + POLL_S) > watchdog_s:
+                self.kill(f"was frozen for {watchdog_s:g} s (watchdog_s)")
+
     def _darken_after_death(self) -> str:
-        cause = f"the rig process died (exit code {self.process.exitcode})"
-        try:
-            Devices(self.rig, roles=tuple(SAFE_STATE)).close()
-        except EvrigError as error:
-            return f"{cause}, and THE LIGHT MAY STILL BE ON: {error}"
-        return f"{cause}; the light is off, and a run that was cut can be resumed"
+        cause = f"the rig process {self._killed_because or f'died (exit code {self.process.exitcode})'}"
+        for _ in range(DARKENING_ATTEMPTS):  # the system may take a moment to free its ports
+            try:
+                Devices(self.rig, roles=tuple(SAFE_STATE)).close()
+                return f"{cause}; the light is off, and a run that was cut can be resumed"
+            except EvrigError as error:
+                failure = error
+            time.sleep(POLL_S)
+        return f"{cause}, and {MAY_BE_LIT}: {failure}"

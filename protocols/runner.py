@@ -13,6 +13,7 @@ from typing import Any
 from evrig.instruments.devices import Devices
 from evrig.instruments.rig_file import RigFile, load_rig
 from evrig.protocols.acquisition import DiskFull, check_disk
+from evrig.protocols.awake import awake
 from evrig.protocols.catalog import is_script, load_protocol, located
 from evrig.protocols.control import Aborted, Control, RunAborted
 from evrig.protocols.history import History
@@ -23,7 +24,7 @@ from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.files import data_folder, file_name, nearest_existing, now, require_empty, unused
 from evrig.recordings.parameters import parse
 from evrig.recordings.run import Run, RunRecord, Status
-from evrig.recordings.run_writer import RunWriter
+from evrig.recordings.run_writer import RunWriter, is_unborn
 
 Opener = Callable[[RigFile], AbstractContextManager[Devices]]
 
@@ -47,18 +48,22 @@ def find_calibration(rig: RigFile, kind: type[Kind]) -> Kind:
 
 
 def plan(
-    protocol: str | Path, rig: RigFile | str | Path = "virtual", params: Mapping[str, Any] | None = None
+    protocol: str | Path,
+    rig: RigFile | str | Path = "virtual",
+    params: Mapping[str, Any] | None = None,
+    source: str | None = None,
 ) -> Plan:
-    """The dry run."""
+    """The dry run. `source` stands in for a script's file."""
     rig = rig if isinstance(rig, RigFile) else load_rig(rig)
-    return make_plan(load_protocol(protocol), rig, params or {}, partial(find_calibration, rig))
+    return make_plan(load_protocol(protocol, source), rig, params or {}, partial(find_calibration, rig))
 
 
 def run_folder(plan: Plan, out: Path | str | None = None, parent: Path | None = None) -> Path:
     """The folder that a run would get. One that is used, or too small, is refused."""
     name = "-".join(filter(None, [f"{now():%Y%m%d-%H%M%S}", plan.protocol.title, plan.labels.sample]))
     folder = Path(out).absolute() if out else unused((parent or data_folder() / "runs") / file_name(name))
-    require_empty(folder)
+    if not is_unborn(folder):
+        require_empty(folder)
     try:
         least_bytes = BEST_COMPRESSION * (plan.frame_bytes + plan.sealing_bytes)
         check_disk(nearest_existing(folder), least_bytes, plan.rig.limits.disk_reserve_gb)
@@ -105,17 +110,17 @@ def carry_on(
     run, control = Run(path), control or Control()
     if run.status == "complete":
         return run
-    if run.problems:
-        raise EvrigError(f"{run.path} cannot be resumed: {'; '.join(run.problems)}")
     with contextlib.closing(RunWriter.reopen(run.path.absolute())) as writer:
+        if writer.record.status == "complete":  # its own process finished it a moment ago
+            return Run(path)
         resumed, history = stored_plan(run), History.of(run, repeat_stimuli)
-        changes = _changes(run, resumed)
+        problems = _changes(run, resumed) + history.sealed_problems
         with opener(resumed.rig) if opener else Devices(resumed.rig, ask=control.ask) as devices:
             history.check_identities(devices.describe(), run.record.devices)
             writer.update(status="running", message="", ended=None)
-            for change in changes:
-                writer.note("flag", problems=[change])
-                control.show_problem(change)
+            for problem in [problem for problem in problems if problem not in history.problems]:
+                writer.note("flag", problems=[problem])
+                control.show_problem(problem)
             _perform(resumed, devices, writer, control, history, "run resumed")
     return Run(path)
 
@@ -172,7 +177,8 @@ def _perform(
     try:
         try:
             writer.note(event)
-            plan.protocol(rig, plan.params)
+            with awake():
+                plan.protocol(rig, plan.params)
         finally:
             devices.darken()
         status = "complete"

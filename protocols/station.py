@@ -22,6 +22,7 @@ from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import portable
 
 PROGRESS_INTERVAL_S = 0.05
+HEARTBEAT_S = 0.2
 
 
 class Station(Control):
@@ -103,6 +104,7 @@ class Station(Control):
 
     def serve(self) -> None:
         Thread(target=self._listen, name="commands", daemon=True).start()
+        Thread(target=self._beat, name="heartbeat", daemon=True).start()
         try:
             while True:
                 try:
@@ -115,6 +117,12 @@ class Station(Control):
                 self._do(*job)
         finally:
             self.close_devices()
+
+    def _beat(self) -> None:
+        """It stops when a library hangs and holds every thread, those of the time-outs too."""
+        while True:
+            self.send("heartbeat", None)
+            time.sleep(HEARTBEAT_S)
 
     def _tend_live_view(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """The run folder, as the runner writes it."""
 
 import contextlib
+import errno
 import json
 import os
 from pathlib import Path
@@ -8,12 +9,26 @@ from typing import Any
 
 from filelock import Timeout
 
+from evrig.recordings.block_log import SUFFIX
 from evrig.recordings.calibrations import Calibration
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import file_name, now, require_empty, write_text
 from evrig.recordings.run import RunRecord, read_record, run_lock
+from evrig.recordings.sealing import seal
 
 LOCK_WAIT_S = 2  # a reader holds the lock for a moment, to see whether a writer lives
+
+
+def is_unborn(path: Path) -> bool:
+    """All that a crash leaves between making a run's folder and writing its run.json."""
+    recordings = path / "recordings"
+    return (
+        recordings.is_dir()
+        and not any(recordings.iterdir())
+        and all(
+            entry.name.startswith((".lock", ".run.json.")) or entry == recordings for entry in path.iterdir()
+        )
+    )
 
 
 class RunWriter:
@@ -32,21 +47,35 @@ class RunWriter:
 
     @classmethod
     def create(cls, path: Path, record: RunRecord) -> "RunWriter":
-        require_empty(path)
+        if not is_unborn(path):
+            require_empty(path)
         try:
-            (path / "recordings").mkdir(parents=True)  # of two programs that want the folder, one fails here
+            (path / "recordings").mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise BadInput(f"cannot start a run in {path}: {error}") from None
         writer = cls(path, record)
-        writer.update()
+        try:
+            if (path / "run.json").exists():  # of two programs that want the folder, one fails here
+                raise BadInput(f"{path} is already in use; name a new or empty folder")
+            writer.update()
+        except BaseException:
+            writer.close()
+            raise
         return writer
 
     @classmethod
     def reopen(cls, path: Path) -> "RunWriter":
         writer = cls(path, read_record(path))
-        with (path / "journal.jsonl").open("a+b") as journal:  # a crash may have cut its last line
-            journal.seek(0)
-            journal.truncate(journal.read().rfind(b"\n") + 1)
+        try:
+            writer.record = read_record(path)  # its last writer may have gone while the lock was awaited
+            for log in sorted(path.glob(f"recordings/*{SUFFIX}")):
+                seal(log)
+            with (path / "journal.jsonl").open("a+b") as journal:  # a crash may have cut its last line
+                journal.seek(0)
+                journal.truncate(journal.read().rfind(b"\n") + 1)
+        except BaseException:
+            writer.close()
+            raise
         return writer
 
     def update(self, **fields: Any) -> None:
@@ -60,9 +89,12 @@ class RunWriter:
     def note(self, event: str, **details: Any) -> None:
         """Add a line to the journal, and wait until it is on the disk."""
         entry = {"time": now().isoformat(timespec="milliseconds"), "event": event, **details}
-        with (self.path / "journal.jsonl").open("a", encoding="utf-8") as journal:
-            journal.write(json.dumps(entry, default=str) + "\n")
-            journal.flush()
+        line = (json.dumps(entry, default=str) + "\n").encode()
+        with (self.path / "journal.jsonl").open("ab", buffering=0) as journal:
+            end = journal.tell()
+            if journal.write(line) != len(line):  # a part of a line would spoil the next one too
+                journal.truncate(end)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), journal.name)
             os.fsync(journal.fileno())
 
     def note_if_possible(self, event: str, **details: Any) -> None:

@@ -1,0 +1,160 @@
+"""Kills and resumes, a night with faults, sensor calibration and the planner. --full: 100 kills, 2000 steps."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from _night_rig import is_lit, kill_and_resume, write_rig
+from measuring import table
+
+from evrig.analysis import analyze
+from evrig.analysis.planner import Planner, planner
+from evrig.instruments import Devices, load_rig
+from evrig.instruments.virtual.pixels import OFF, ON
+from evrig.protocols import Control, runner
+from evrig.recordings.sensor_maps import sensor_maps
+
+FULL = "--full" in sys.argv
+STEPS = """
+from evrig.protocols import *
+def steps(rig):
+    wave = Periodic(low_a=0.5, high_a=0.7, frequency_hz=20)
+    for step in range({count}):
+        timeline = Timeline(duration_s=4 if step % 250 == 100 else 0.2, led=wave)
+        rig.record(f"step-{{step}}", timeline, frames=Frames(0.005), repeatable=True)
+"""
+
+
+def kills(folder):
+    count = 100 if FULL else 6
+    sweep = [
+        "thresholds=[5]",
+        "irradiances_uw_mm2=[0.3,1]",
+        "dffs=[0.2,0.5]",
+        "duration_s=0.2",
+        "settle_s=0.1",
+    ]
+    run, losses_s, darkenings_s = kill_and_resume(folder, count, 0, [*sweep, f"repeats={max(count // 5, 2)}"])
+    rows = [
+        ("kills, each followed by resume", count),
+        ("steps, each finished exactly once", run.record.steps_planned),
+        ("cut recordings kept", len(run.recording_paths()) - run.record.steps_planned),
+    ]
+    for what, seconds in (("events lost", losses_s), ("until dark", darkenings_s)):
+        if seconds:
+            figures = f"{1000 * np.median(seconds):.0f}, {1000 * max(seconds):.0f}"
+            rows.append((f"{what} in {len(seconds)} kills: median, worst (ms)", figures))
+    table("kill -9 in a sweep, in real time", ["", ""], rows)
+
+
+class Gauges(Control):
+    def __init__(self):
+        super().__init__()
+        self.rows = []
+
+    def show_progress(self, progress):
+        if progress.steps_done > len(self.rows):
+            me = psutil.Process()
+            handles = me.num_handles() if os.name == "nt" else me.num_fds()
+            self.rows.append((time.process_time(), me.memory_info().rss / 1e6, handles, me.num_threads()))
+
+
+def long_night(folder):
+    count, rig, gauges = 2000 if FULL else 400, write_rig(folder), Gauges()
+    (folder / "steps.py").write_text(STEPS.format(count=count), encoding="utf-8")
+    random, faults = np.random.default_rng(0), []
+    for step in range(count):
+        fault = (
+            "stall"
+            if step % 250 == 100
+            else random.choice(["dropout", "refuse", "gap", "fine"], p=[0.02] * 3 + [0.94])
+        )
+        faults += [fault] if fault in ("gap", "fine") else [fault, "fine"]
+    (folder / "faults.txt").write_text("\n".join(faults), encoding="utf-8")
+    run = runner.start(runner.plan(folder / "steps.py", rig), folder / "run", gauges)
+    events = [entry["event"] for entry in run.journal()]
+    assert run.status == "complete" and events.count("step finished") == count and not is_lit(folder)
+    quarters = np.array(gauges.rows).reshape(4, -1, 4)
+    table(
+        f"{count} steps, with {events.count('retry')} retries and {faults.count('gap')} gaps",
+        ["quarter", "CPU a step (ms)", "memory (MB)", "open files", "threads"],
+        [
+            (number, 1000 * np.median(np.diff(part[:, 0])), *np.median(part[:, 1:], axis=0).tolist())
+            for number, part in enumerate(quarters, 1)
+        ],
+    )
+
+
+def sensor(folder):
+    small = {"width": 160, "height": 120, "hot_share": 0.001, "dead_share": 0.001}
+    cameras = {
+        "160 x 120": small,
+        "160 x 120, twice the noise, thresholds 1.3 x nominal": small
+        | {"noise": 0.03, "contrast_scale": 1.3},
+        "160 x 120 IMX636, 5 % mismatch": small | {"driver": "virtual-imx636", "mismatch": 0.05},
+    } | ({"640 x 480": {}} if FULL else {})
+    rows, opened = [], []
+
+    @contextlib.contextmanager
+    def opener(rig):
+        with Devices(rig) as devices:
+            opened.append(devices.event_camera._device)
+            yield devices
+
+    for seed, (name, camera) in enumerate(cameras.items(), 20):
+        rig = load_rig("virtual", {"event_camera": camera, "simulation": {"seed": seed}})
+        run = runner.start(runner.plan("calibrate-sensor", rig), folder / str(seed), opener=opener)
+        maps, true = sensor_maps(run.recordings()[0]), opened[-1]
+        pairs = [(maps.on, true.pixels.state[ON]), (maps.off, true.pixels.state[OFF])]
+        by_light = run.record.calibrations["calibrate-sensor"]["figures"][0]["by_irradiance"]
+        electrons = np.array(by_light["irradiance_uw_mm2"][1:]) * true.pixels._electrons_per_uw_mm2 + 1e4
+        bandwidths = np.array(by_light["bandwidth_hz"][1:], float) / (3000 * electrons / (electrons + 8.5e8))
+        rows.append(
+            (
+                name,
+                ", ".join(f"{np.corrcoef(found.ravel(), real.ravel())[0, 1]:.3f}" for found, real in pairs),
+                ", ".join(f"{np.median(found / real):.3f}" for found, real in pairs),
+                *(
+                    f"{mask.flat[real].sum()} of {len(real)}, {mask.sum() - mask.flat[real].sum()}"
+                    for mask, real in ((maps.hot, true.hot_pixels), (maps.dead, true.dead_pixels))
+                ),
+                ", ".join(f"{ratio:.2f}" for ratio in bandwidths),
+            )
+        )
+    header = [
+        "r (ON, OFF)",
+        "found / true",
+        "hot found, false",
+        "dead found, false",
+        "bandwidth found / true",
+    ]
+    table("calibrate-sensor against the virtual sensor's truth", ["sensor", *header], rows)
+
+
+def planning(folder):
+    rig = load_rig("virtual", {"event_camera": {"width": 128, "height": 96}, "simulation": {"seed": 30}})
+    shared = {"thresholds": [5], "repeats": 1, "reference_every": 0}
+    between = {"irradiances_uw_mm2": [0.17, 0.55], "dffs": [0.075, 0.15, 0.25, 0.4]}
+    sweep, check = (
+        runner.start(runner.plan("characterize", rig, shared | grid), folder / name)
+        for name, grid in (("sweep", {}), ("check", between))
+    )
+    rows = []
+    for row in analyze("characterization", check).table("conditions").itertuples():
+        told = planner(sweep, Planner(dff=row.dff, irradiance_uw_mm2=row.irradiance_uw_mm2)).numbers
+        rows.append((row.irradiance_uw_mm2, row.dff, told["sbr"], row.sbr, told["feasible"]))
+    header = ["µW/mm²", "ΔF/F₀", "SBR foretold", "SBR measured", "feasible for SBR 5"]
+    table("The planner, on conditions between those that it was given", header, rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (long_night, kills, sensor, planning)}
+    for name in [name for name in sys.argv[1:] if name in parts] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["EVRIG_HOME"] = str(Path(scratch, "home"))
+            parts[name](Path(scratch, name))
