@@ -10,6 +10,7 @@ from scipy import ndimage
 from evrig.analysis.flow.correlation import EARLY, FOURTHS, LATE, PAIRS, PRODUCT, SQUARES, correlate
 
 MIN_COLUMNS = 8
+LEAST_HOPS = 3
 NARROW_COLUMNS, NARROW_ZOOM = 24, 4
 MAX_SHIFT_PX = 48
 LONGEST_LAG_HOPS = 4.5
@@ -32,7 +33,7 @@ class Speeds(NamedTuple):
 def streak_speeds(kymograph: NDArray[Any], hop_rows: int) -> Speeds:
     """`kymograph` is [time, place], of signed event counts or of brightness."""
     hops = -(-len(kymograph) // hop_rows)
-    if len(kymograph) < 4 or kymograph.shape[1] < MIN_COLUMNS:
+    if len(kymograph) < max(LEAST_HOPS * hop_rows, 8) or kymograph.shape[1] < MIN_COLUMNS:
         return Speeds(np.full(hops, np.nan), np.zeros(hops), np.zeros(hops))
     rows = np.array(kymograph, np.float32)
     rows -= rows.mean(axis=0)  # what stands still
