@@ -179,6 +179,7 @@ class Acquisition:
                 self._step.watch(self._elapsed_s(), readout)
         finally:
             self._keep(readout)
+            self._control.check()  # "all off" may have taken a device from under the watcher
         self._control.show_events(readout.events)
         if self._step.frames:
             self._read_frames()

@@ -4,6 +4,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from evrig.recordings.errors import BadInput
@@ -32,6 +34,26 @@ class IrradianceCalibration(Calibration):
     sample_uw_mm2: tuple[float, ...]
     powers_uw: tuple[float, ...]
     count_rates: tuple[float, ...]  # summed over the frame
+
+
+class CameraMap(Stored):
+    shape: tuple[int, int]  # of the camera: height, width
+    matrix: list[list[float]]  # 3 x 3, from a mirror's (x, y, 1) to the camera's pixels
+    residual_px: float
+    spots: list[list[float]]  # x and y on the DMD, then x and y as seen
+
+
+class DmdCalibration(Calibration):
+    """Where the DMD's mirrors land in each camera."""
+
+    protocol: ClassVar[str] = "calibrate-dmd"
+    shape: tuple[int, int]  # of the DMD
+    events: CameraMap
+    frames: CameraMap
+    brightness: list[list[float | None]]  # of tiles of the DMD, against the brightest; None where unseen
+
+    def events_to_frames(self) -> NDArray[np.float64]:
+        return np.array(self.frames.matrix) @ np.linalg.inv(self.events.matrix).astype(float)
 
 
 Kind = TypeVar("Kind", bound=Calibration)

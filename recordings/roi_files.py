@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from evrig.recordings import imagej
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import whole_file
+from evrig.recordings.metadata import Region
 from evrig.recordings.rois import Mask
 from evrig.recordings.text_tables import read_numbers
 
@@ -50,6 +51,20 @@ class Masks(Sequence[Mask]):
         for pixels, number in sorted(zip(self.pixels, self.numbers, strict=True), key=lambda p: -len(p[0])):
             labels.flat[pixels] = number
         return labels
+
+    def centres(self) -> NDArray[np.float64]:
+        """Rows of x, y."""
+        return np.array(
+            [np.mean(np.unravel_index(pixels, self.shape), axis=1)[::-1] for pixels in self.pixels]
+        )
+
+    def bounds(self, margin_px: int = 0) -> Region:
+        """The rectangle around all of them, as far as it lies in the image."""
+        y, x = np.unravel_index(np.concatenate(self.pixels), self.shape)
+        left, top, more = int(x.min()) - margin_px, int(y.min()) - margin_px, 2 * margin_px + 1
+        return Region(left, top, int(np.ptp(x)) + more, int(np.ptp(y)) + more).within(
+            Region(0, 0, *self.shape[::-1])
+        )
 
     def outlines(self, index: int) -> list[NDArray[np.float64]]:
         """Closed rows of x, y around each piece and each hole of one ROI."""

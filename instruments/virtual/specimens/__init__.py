@@ -15,6 +15,8 @@ SPECIMENS = Registry(
     "specimen",
     "evrig.specimens",
     {
+        "organoid": f"{__name__}.organoid:OrganoidSettings",
+        "opsin-organoid": f"{__name__}.opsin_organoid:OpsinOrganoidSettings",
         "pollen": f"{__name__}.pollen:PollenSettings",
         "slide": f"{__name__}.slide:SlideSettings",
         "beads": f"{__name__}.beads:BeadsSettings",
