@@ -41,7 +41,9 @@ def survey(rig: Rig, params: Targeting, frame_period_s: float) -> Survey:
         rig.use("frame_camera")
     if params.filter:
         rig.select_filter(params.filter)
-    planned: dict[str, Any] = {"rois": StoredRois.of(given or _stand_ins(projection, params.cells)).model_dump(mode="json")}
+    planned: dict[str, Any] = {
+        "rois": StoredRois.of(given or _stand_ins(projection, params.cells)).model_dump(mode="json")
+    }
     if with_frames or not given:
         found = rig.measure("targets", lambda: _look(rig, params, projection, given), planned)
     else:

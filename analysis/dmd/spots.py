@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evrig.analysis.kernels.affine import AffineFit, fit_affine, map_points
+from evrig.analysis.kernels.affine import AffineFit, fit_affine, map_points, scale_of
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.rois import Circle, Mask
 
@@ -86,6 +86,8 @@ def brightness_tiles(
     """How bright each tile of the DMD is, against the brightest. NaN where the camera does not see its middle."""
     y, x = (np.indices(tiles) + 0.5) * np.divide(shape, tiles)[:, None, None] - 0.5
     seen = map_points(to_camera, np.stack([x, y], axis=-1))
-    smooth = ndimage.uniform_filter(white.astype(np.float32), 9)
+    smooth = ndimage.uniform_filter(
+        white.astype(np.float32), max(int(scale_of(to_camera) * shape[1] / tiles[1] / 2), 1)
+    )
     levels = ndimage.map_coordinates(smooth, [seen[..., 1], seen[..., 0]], order=1, cval=np.nan, output=float)
     return levels / np.nanmax(levels)
