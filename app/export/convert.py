@@ -101,8 +101,8 @@ def _write(item: Item, suffix: str, files: list[Path], options: ExportOptions) -
 
 def _write_images(part: Recording, suffix: str, path: Path, options: ExportOptions) -> str:
     from evrig.app.export.movies import movie_of
+    from evrig.app.export.video import write_gif, write_mp4
     from evrig.recordings.exporters.movie import write_ome_tiff
-    from evrig.recordings.exporters.video import write_gif, write_mp4
 
     movie = movie_of(part, options, for_video=suffix not in FORMATS["OME-TIFF"])
     if suffix in FORMATS["OME-TIFF"]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from evrig.analysis.figures import round_length
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.exporters.movie import Movie
 
@@ -104,9 +105,7 @@ def _letter(picture: Image.Image, time: str, movie: Movie, zoom: int) -> None:
     draw.text((size // 2, size // 2), f"{time}   SIMULATED" if movie.metadata.simulated else time, **style)
     if movie.um_per_px:
         px_per_um = zoom / movie.um_per_px
-        room_um = picture.width / 4 / px_per_um
-        decade = 10 ** np.floor(np.log10(room_um))
-        bar_um = max(step * decade for step in (1, 2, 5) if step * decade <= room_um * 1.001)
+        bar_um = round_length(picture.width / 4 / px_per_um)
         draw.rectangle(
             (right - round(bar_um * px_per_um) + 1, bottom - size // 4, right, bottom), fill=LEVELS
         )
