@@ -12,6 +12,7 @@ from evrig.analysis.figures import Figure, Picture, Plot, Series, thinned
 from evrig.app.file_jobs import told
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
+from evrig.recordings.data import Events
 from evrig.recordings.files import data_folder
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import open_recording
@@ -20,6 +21,7 @@ from evrig.recordings.run import Run, open_source
 
 PREVIEW_POINTS = 4000
 PREVIEW_CYCLES = 6
+GLANCE_US = 300_000
 
 
 def light_curve(timeline: Timeline, mw_mm2_per_a: float, until_s: float) -> Series:
@@ -121,6 +123,27 @@ def moment(path: Path, time_s: float, bin_s: float) -> tuple[NDArray[np.uint8], 
             recording.frames(int(starts_us[max(int(np.searchsorted(starts_us, stop_us)) - 1, 0)]))
         ).image
     return np.minimum(counts, 255).astype(np.uint8), int(counts.sum()), frame
+
+
+def glance_at(line: NDArray[Any], path: Path, time_s: float) -> tuple[Picture, str]:
+    """The flow along a line, around that moment of a recording."""
+    from evrig.analysis.flow.glance import glance
+
+    recording = _recording(path)
+    (first_us, last_us), setup = recording.span_us, recording.metadata.events
+    start_us = max(min(first_us + round(time_s * 1e6) - GLANCE_US // 2, last_us - GLANCE_US), first_us)
+    span_us = start_us, min(start_us + GLANCE_US, last_us)
+    events = Events.join(list(recording.events(*span_us)))
+    return glance(events, recording.shape, line, setup.um_per_px if setup else None, span_us)
+
+
+def glance_live(
+    line: NDArray[Any], events: Events, shape: tuple[int, int], um_per_px: float | None
+) -> tuple[Picture, str]:
+    from evrig.analysis.flow.glance import glance
+
+    span_us = (int(events.t_us.min()), int(events.t_us.max()) + 1) if len(events) else (0, GLANCE_US)
+    return glance(events, shape, line, um_per_px, span_us)
 
 
 def linked_plot(folder: Path, tables: list[str], column: str) -> Plot:

@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from bisect import bisect_left
 from multiprocessing.sharedctypes import RawArray
 from typing import Any
 
@@ -14,7 +15,8 @@ from evrig.recordings.data import Events
 from evrig.recordings.metadata import Region
 
 INTERVAL_S = 0.025
-EVENT_SERIAL, FRAME_SERIAL, EVENTS_PER_S = range(3)
+RING_EVENTS = 2**21
+EVENT_SERIAL, FRAME_SERIAL, EVENTS_PER_S, RING_WANTED, RING_BEGUN, RING_WRITTEN = range(6)
 
 
 class Previews:
@@ -25,7 +27,31 @@ class Previews:
         self.frame_shape = (rig.frame_camera.height, rig.frame_camera.width) if rig.frame_camera else (1, 1)
         self._events: Any = RawArray(ctypes.c_uint8, 2 * self.event_shape[0] * self.event_shape[1])
         self._frame: Any = RawArray(ctypes.c_uint16, self.frame_shape[0] * self.frame_shape[1])
-        self.numbers: Any = RawArray(ctypes.c_double, 3)
+        self.numbers: Any = RawArray(ctypes.c_double, 6)
+        self._ring: Any = [
+            RawArray(ctypes.c_uint8, RING_EVENTS * np.dtype(kind).itemsize) for kind in Events.DTYPES.values()
+        ]
+
+    @property
+    def ring(self) -> Events:
+        """The latest events themselves, kept only while RING_WANTED is set."""
+        return Events(*map(np.frombuffer, self._ring, Events.DTYPES.values()))
+
+    def recent_events(self, since: int, span_us: int) -> Events:
+        """A copy of the last `span_us`, of those that came after RING_WRITTEN was `since`."""
+        stop = int(self.numbers[RING_WRITTEN])
+        first, ring = max(since, stop - RING_EVENTS * 3 // 4), self.ring
+        if first >= stop:
+            return Events.empty()
+        from_us = ring.t_us[(stop - 1) % RING_EVENTS] - span_us
+        first += bisect_left(range(first, stop), from_us, key=lambda place: ring.t_us[place % RING_EVENTS])
+        head = ring[first % RING_EVENTS :][: stop - first]
+        events = Events.join([head, ring[: stop - first - len(head)]])
+        events = events[
+            max(int(self.numbers[RING_BEGUN]) - RING_EVENTS - first, 0) :
+        ]  # overwritten meanwhile
+        restarts = np.flatnonzero(np.diff(events.t_us) < -1000)  # of the camera's clock
+        return events[restarts[-1] + 1 :] if len(restarts) else events
 
     @property
     def event_counts(self) -> NDArray[np.uint8]:
@@ -50,6 +76,8 @@ class PreviewWriter:
         add_counts(self._counts, Events.empty())  # compiles now, not while recording
 
     def show_events(self, events: Events) -> None:
+        if self._previews.numbers[RING_WANTED]:
+            self._keep(events[-RING_EVENTS:])
         if len(events):
             self._add_counts(self._counts, events)
             self._first_us = self._first_us if self._events else int(events.t_us[0])
@@ -66,6 +94,15 @@ class PreviewWriter:
             )
             numbers[EVENT_SERIAL] += 1
             self._events = 0
+
+    def _keep(self, events: Events) -> None:
+        numbers = self._previews.numbers
+        place = int(numbers[RING_WRITTEN]) % RING_EVENTS
+        fitting = min(len(events), RING_EVENTS - place)
+        numbers[RING_BEGUN] = numbers[RING_WRITTEN] + len(events)
+        for ring, column in zip(self._previews.ring.columns(), events.columns(), strict=True):
+            ring[place : place + fitting], ring[: len(events) - fitting] = column[:fitting], column[fitting:]
+        numbers[RING_WRITTEN] = numbers[RING_BEGUN]
 
     def show_frame(self, image: Image, region: Region) -> None:
         if time.monotonic() - self._frame_shown_at >= INTERVAL_S:

@@ -1,6 +1,6 @@
 """Kymographs of events, frames and line scans, as one kind of stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,16 +39,19 @@ def event_row_us(events: Events) -> int:
 
 
 def of_events(
-    recording: Recording, sampler: Sampler, row_us: int, um_per_px: float, span_us: tuple[int, int]
+    chunks: Iterable[Events], sampler: Sampler, row_us: int, um_per_px: float, span_us: tuple[int, int]
 ) -> Kymographs:
+    """Of events that lie within the span. Time counts from its start."""
     start_us, stop_us = span_us
     rows = -(-(stop_us - start_us) // row_us)
     if rows > MAX_ROWS:
-        raise BadInput(f"{recording.path} lasts {recording.duration_s:.0f} s, over {MAX_ROWS} rows; cut it")
+        raise BadInput(
+            f"the recording lasts {(stop_us - start_us) / 1e6:.0f} s, over {MAX_ROWS} rows; cut it"
+        )
 
     def blocks() -> Iterator[NDArray[Any]]:
         done, block = 0, np.zeros((BLOCK_ROWS, sampler.columns), np.int16)
-        for events in recording.events(start_us, stop_us):
+        for events in chunks:
             events = events.in_time_order()
             while True:
                 cut = int(np.searchsorted(events.t_us, start_us + (done + BLOCK_ROWS) * row_us))
@@ -61,8 +64,7 @@ def of_events(
             yield block[: rows - first]
             block = np.zeros_like(block)
 
-    first_s = (start_us - recording.span_us[0]) / 1e6
-    return Kymographs(blocks(), sampler.spans, sampler.gains, rows, row_us / 1e6, first_s, um_per_px, True)
+    return Kymographs(blocks(), sampler.spans, sampler.gains, rows, row_us / 1e6, 0, um_per_px, True)
 
 
 def of_frames(recording: Recording, sampler: Sampler, um_per_px: float) -> Kymographs:

@@ -47,7 +47,9 @@ def _of_events(recording: Recording, params: "Flow") -> Result:
     seen = survey_events(recording, lambda fraction: report_progress(0.25 * fraction))
     vessels = centre_lines(seen.accumulated, um_per_px)
     sampler = Sampler(drawn or vessels, recording.shape, params.width_px, seen.hot)
-    source = kymographs.of_events(recording, sampler, seen.row_us, um_per_px, recording.span_us)
+    source = kymographs.of_events(
+        recording.events(*recording.span_us), sampler, seen.row_us, um_per_px, recording.span_us
+    )
     lines, traces = _traced(source, drawn, vessels, params, excerpt_s)
 
     result = tabulate(source, lines, traces, params.stall_ms / 1000)

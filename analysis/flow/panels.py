@@ -41,12 +41,12 @@ def speeds(traces: list[Trace], tables: dict[str, Any]) -> list[Figure]:
 
 def kymographs(traces: list[Trace], um_per_px: float, of_events: bool) -> list[Figure]:
     return [
-        kymograph(f"Kymograph of line {number}", trace, um_per_px, of_events, _legible_s(trace))
+        kymograph(f"Kymograph of line {number}", trace, um_per_px, of_events, legible_s(trace))
         for number, trace in enumerate(traces[:KYMOGRAPHS], 1)
     ]
 
 
-def _legible_s(trace: Trace) -> float:
+def legible_s(trace: Trace) -> float:
     return SHOWN_CELLS / trace.flux_cells_s if trace.flux_cells_s > 0 else np.inf
 
 
@@ -79,7 +79,7 @@ def passage(
     off, on = counts[0] / max(site.sum(), 1)
     time_s = from_s + (np.arange(bins) + 0.5) / 1000
     result.tables["passage"] = {"line": number, "time_s": time_s, "on_per_px": on, "off_per_px": off}
-    shown = time_s <= from_s + 2 * _legible_s(trace)
+    shown = time_s <= from_s + 2 * legible_s(trace)
     series = [
         Series(time_s[shown], on[shown], "ON", colour=ON_COLOUR),
         Series(time_s[shown], -off[shown], "OFF", colour=OFF_COLOUR),
@@ -95,7 +95,7 @@ def agreement(comparison: Comparison, traces: list[Trace], um_per_px: float) -> 
     pairs, numbers = comparison.pairs.dropna(), comparison.numbers()
     for line in pairs.sort_values("aliased", kind="stable").line.unique()[:COMPARED_KYMOGRAPHS]:
         ours, theirs = traces[line - 1], comparison.traces[line - 1]
-        longest_s = max(_legible_s(ours), 5 * theirs.hop_s)
+        longest_s = max(legible_s(ours), 5 * theirs.hop_s)
         summed = max(round(len(ours.excerpt) / len(theirs.excerpt)), 1)
         rows = np.add.reduceat(ours.excerpt, np.arange(0, len(ours.excerpt), summed))
         figures += [

@@ -40,7 +40,7 @@ def flow_regions(
     now_us = first_us + round(time_s * 1e6)
     span_us = max(now_us - AROUND_US, first_us), min(now_us + AROUND_US, last_us)
     source = kymographs.of_events(
-        recording, Sampler(probes, recording.shape, 5, hot), row_us, um_per_px, span_us
+        recording.events(*span_us), Sampler(probes, recording.shape, 5, hot), row_us, um_per_px, span_us
     )
     speeds = np.array([trace.mean_mm_s for trace in trace_lines(source, 20)])
     probes = [probe for probe, speed in zip(probes, speeds, strict=True) if np.isfinite(speed)]

@@ -13,15 +13,19 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from evrig.analysis.figures import COLOURS
 from evrig.analysis.meters import region_means, sharpness
+from evrig.app import desk_jobs
+from evrig.app.window.background import Desk
 from evrig.app.window.image_view import ImageView, auto_levels, placed
+from evrig.app.window.line_probe import LINE_TOOLS, LineProbe
 from evrig.app.window.live_controls import LiveControls
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.shapes import ShapeEditor
 from evrig.app.window.widgets import STRETCH, Choice, button, column, row
 from evrig.protocols import jobs
-from evrig.protocols.previews import EVENT_SERIAL, EVENTS_PER_S, FRAME_SERIAL
+from evrig.protocols.previews import EVENT_SERIAL, EVENTS_PER_S, FRAME_SERIAL, RING_WANTED, RING_WRITTEN
 from evrig.protocols.snapshots import frame_to_event_pixels, save_snapshot
 
+PROBE_MS = 250
 TRACE_POINTS = 400
 TRACE_EVERY = 3  # pictures
 
@@ -30,9 +34,9 @@ class LivePane(QWidget):
     record_wanted = Signal(dict)
     snapshot_saved = Signal(object)
 
-    def __init__(self, link: RigLink) -> None:
+    def __init__(self, link: RigLink, desk: Desk) -> None:
         super().__init__()
-        self._link = link
+        self._link, self._desk = link, desk
         self.events, self.frames = ImageView(), ImageView()
         self.frames.box.setXLink(self.events.box)
         self.frames.box.setYLink(self.events.box)
@@ -52,13 +56,14 @@ class LivePane(QWidget):
         self._levels = pg.LinearRegionItem(brush="#FFFFFF11")
         self._levels.sigRegionChanged.connect(self._levels_moved)
         self.histogram.addItem(self._levels, ignoreBounds=True)
-        self.editor = ShapeEditor(self.events, self.events.box, ("circle", "polygon"))
+        self.editor = ShapeEditor(self.events, self.events.box, ("circle", "polygon", *LINE_TOOLS))
+        self.probe = LineProbe(desk, self.editor)
         self.editor.changed.connect(self._shapes_changed)
         self.traces = self._strip()
         self.traces.setToolTip("ON less OFF events for each pixel of each ROI, accumulated")
         self._history: deque[Any] = deque(maxlen=TRACE_POINTS)
         self._serials = [0.0, 0.0]
-        self.pictures_shown = 0
+        self.pictures_shown = self._probing_since = 0
         column(
             row(
                 self.live,
@@ -70,6 +75,7 @@ class LivePane(QWidget):
             ),
             (row((self.events, 1), (self.frames, 1)), 1),
             row((self.traces, 1), (self.histogram, 1)),
+            self.probe,
             self.editor,
             self.controls,
             into=self,
@@ -81,6 +87,9 @@ class LivePane(QWidget):
         timer = QTimer(self, interval=8, timerType=Qt.TimerType.PreciseTimer)
         timer.timeout.connect(self._refresh)
         timer.start()
+        probing = QTimer(self, interval=PROBE_MS)
+        probing.timeout.connect(self._probe)
+        probing.start()
 
     @staticmethod
     def _strip() -> Any:
@@ -169,6 +178,13 @@ class LivePane(QWidget):
                 for curve, level in zip(self.curves, levels, strict=True):
                     curve.setData(times_s - times_s[-1], level - level.mean())
 
+    def _probe(self) -> None:
+        process = self._link.process
+        if process and process.previews and self.probe.isVisible() and not self._desk.is_busy:
+            events = process.previews.recent_events(self._probing_since, desk_jobs.GLANCE_US)
+            um_per_px = process.rig.event_um_per_px if process.rig.event_camera else None
+            self.probe.measure(desk_jobs.glance_live, events, process.previews.event_shape, um_per_px)
+
     def _show_frame(self, frame: Any) -> None:
         assert self._link.rig and self._link.rig.frame_camera
         full_scale = self._link.rig.frame_camera.full_scale
@@ -184,7 +200,12 @@ class LivePane(QWidget):
 
     def _shapes_changed(self) -> None:
         previews = self._link.process.previews if self._link.process else None
-        shapes = self.editor.shapes if previews else []
+        shapes = [shape for shape in self.editor.shapes if shape.closed] if previews else []
+        self.probe.follow_editor()
+        if previews and not previews.numbers[RING_WANTED]:
+            self._probing_since = int(previews.numbers[RING_WRITTEN])
+        if previews:
+            previews.numbers[RING_WANTED] = self.probe.line is not None
         self._regions = [np.flatnonzero(shape.mask(previews.event_shape)) for shape in shapes if previews]
         self._history.clear()
         self.traces.clear()

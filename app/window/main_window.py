@@ -43,7 +43,7 @@ class MainWindow(QMainWindow):
         self.log, self.banner, self.status = Log(), Banner(), StatusBar(self.link)
         self.rig_bar = RigBar(self.link, self)
         self.protocol_pane, self.rig_pane = ProtocolPane(self.link, self.desk), RigPane(self.link)
-        self.live_pane, self.player = LivePane(self.link), Player(self.desk)
+        self.live_pane, self.player = LivePane(self.link, self.desk), Player(self.desk)
         self.analysis_pane, self.runs_pane = AnalysisPane(self.desk), RunsPane(self.desk)
         self.welcome = Welcome(partial(self.rig_bar.use, "virtual"), self.rig_bar.set_up, self.open_file)
 

@@ -13,7 +13,9 @@ from evrig.app import desk_jobs
 from evrig.app.window.background import Desk
 from evrig.app.window.figure_view import FigureView
 from evrig.app.window.image_view import ImageView, auto_levels
+from evrig.app.window.line_probe import LINE_TOOLS, LineProbe
 from evrig.app.window.live_controls import Entry
+from evrig.app.window.shapes import ShapeEditor
 from evrig.app.window.widgets import Choice, Message, as_text, button, column, label, row
 
 TICKS_PER_S = 10_000
@@ -37,6 +39,10 @@ class Player(QWidget):
         self.light.setFixedHeight(100)
         self.frames.hide()
         self.light.hide()
+        self.editor = ShapeEditor(self.events, self.events.box, LINE_TOOLS)
+        self.probe = LineProbe(desk, self.editor)
+        self.editor.changed.connect(self.probe.follow_editor)
+        self.editor.changed.connect(self._seek)
         self._cursor = pg.InfiniteLine(pen="#E69F00")
         self.scrubber = QSlider(Qt.Orientation.Horizontal)
         self.scrubber.valueChanged.connect(self._seek)
@@ -48,6 +54,8 @@ class Player(QWidget):
         column(
             self.recording_choice,
             (row((self.events, 1), (self.frames, 1)), 1),
+            self.editor,
+            self.probe,
             self.light,
             self.scrubber,
             row(self.play_button, "Bin", self.bin, label("ms", "faint"), (self.time, 1)),
@@ -95,6 +103,9 @@ class Player(QWidget):
 
     def _show_reel(self, reel: desk_jobs.Reel) -> None:
         self.reel = reel
+        self.editor.reset()
+        self.editor.setVisible(reel.has_events)
+        self.probe.follow_editor()
         for view, shown, scale in (
             (self.events, reel.has_events or not reel.has_frames, reel.um_per_px),
             (self.frames, reel.has_frames, reel.frame_um_per_px),
@@ -139,6 +150,7 @@ class Player(QWidget):
                 then=lambda seen: self._show(time_s, *seen),
                 failed=self.error.say,
             )
+            self.probe.measure(desk_jobs.glance_at, self._path, time_s)
 
     def _show(self, time_s: float, counts: Any, events: int, frame: Any) -> None:
         if self.reel is None:
