@@ -72,6 +72,8 @@ def likely_places(table: Sequence[Column], path: Path) -> tuple[list[int], str]:
 
 def _allows(t: Column, x: Column, y: Column, p: Column) -> bool:
     t = t.astype(float)
+    if len(t) > 1 and (t == t[0]).all():
+        return False
     nearly_sorted = len(t) and np.isfinite(t).all() and (np.maximum.accumulate(t) - t).max() <= np.ptp(t) / 10
     return (
         bool(nearly_sorted)

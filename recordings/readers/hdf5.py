@@ -23,6 +23,7 @@ from evrig.recordings.recording import Recording
 from evrig.recordings.text_tables import column_name
 
 ECF_FILTER = "36559"
+MAX_BLOCK_ROWS = 2**22
 MAX_TRIGGERS = 20_000_000
 
 
@@ -68,7 +69,8 @@ class Hdf5Recording(ArrayRecording):
             self._ecf = ECF_FILTER in datasets[0]._filters
             if datasets[0].chunks:
                 chunk_rows = datasets[0].chunks[datasets[0].shape.index(table.rows)]
-                self._block_rows = chunk_rows * max(BLOCK_ROWS // chunk_rows, 1)  # no chunk is inflated twice
+                # Whole chunks, so that none is inflated twice, unless they would strain the memory.
+                self._block_rows = min(chunk_rows * max(BLOCK_ROWS // chunk_rows, 1), MAX_BLOCK_ROWS)
             places = [datasets[0], datasets[0].parent, datasets[0].parent.parent, file]
             offset = next((place["t_offset"] for place in places[1:] if "t_offset" in place), None)
             self._offset_us = int(np.ravel(offset[()])[0]) if offset is not None and offset.size == 1 else 0

@@ -60,6 +60,11 @@ def test_text_gives_exact_times_in_any_usual_form(tmp_path, make_events, head, l
     assert ("sensor size" in str(recording.metadata.problems)) == ("64" not in head)
 
 
+def test_a_column_that_never_changes_is_not_the_time(tmp_path):
+    (tmp_path / "a.txt").write_text("0 1 2 1\n900 1 2 0\n1500 1 2 1\n")
+    assert open_recording(tmp_path / "a.txt").read_events().t_us.tolist() == [0, 900, 1500]
+
+
 def test_what_a_table_leaves_open_is_noted_or_asked_for_by_name(tmp_path, make_events):
     events, path = make_events(), tmp_path / "a.npy"
     np.save(path, plain(events, "xytp", events.t_us / 1e6))
