@@ -13,6 +13,7 @@ class ClosedLoop(Targeting):
     analysis: ClassVar[str] = "decisions"
     specimen: ClassVar[str] = "opsin-organoid"
     cameras: Literal["both", "events"] = "both"
+    pulse_ms: float = Field(200, ge=1, le=5000)
     duration_s: float = Field(20, ge=0.1, description="How long to watch")
     watched_roi: PositiveInt = Field(1, title="Watched ROI")
     lit_rois: tuple[PositiveInt, ...] = Field((), title="Lit ROIs", description="Empty for the watched one")

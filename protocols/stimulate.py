@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from evrig.analysis.stimulation.stimuli import Pulse, Stimuli, StoredRois
+from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import MAX_SAMPLES, Array, PulseTrain, Samples
 from evrig.protocols.rig import Rig
@@ -79,14 +80,12 @@ def stimulate(rig: Rig, params: Stimulate) -> None:
     rois, shares = found.rois, roi_shares(params, found.rois.numbers)
     trials = schedule(params, rois.numbers)
     patterns = {group: found.projection.pattern(rois, group, shares) for group in set(trials)}
-    pulse_mj_mm2 = rig.file.dose_mj_mm2(_timeline(rig, params, 1)[0].charge_as())
-    brightness = found.projection.brightness(rois)
     stimuli = Stimuli(
         rois=StoredRois.of(rois),
         um_per_px=rig.file.event_um_per_px,
         pulse_s=params.pulse_ms / 1000,
         period_s=period_s,
-        dose_mj_mm2={number: pulse_mj_mm2 * shares[number] * brightness[number] for number in rois.numbers},
+        dose_mj_mm2=pulse_doses_mj_mm2(rig.file, params, found.projection.brightness(rois)),
         whole_field_counts=found.whole_field_counts,
         pulses_in_run=len(trials),
     )
@@ -102,7 +101,7 @@ def stimulate(rig: Rig, params: Stimulate) -> None:
     done, attempts = 0, count(1)
     while done < len(trials):
         groups = trials[done : done + most]
-        timeline, onsets_s = _timeline(rig, params, len(groups))
+        timeline, onsets_s = _timeline(rig.file, params, len(groups))
         pulses = [
             Pulse(number=number, onset_s=onset_s, rois=group)
             for number, onset_s, group in zip(count(done + 1), onsets_s, groups)
@@ -126,6 +125,13 @@ def roi_shares(params: Stimulate, numbers: list[int]) -> dict[int, float]:
     if params.amplitudes and len(params.amplitudes) != len(numbers):
         raise BadInput(f"amplitudes has {len(params.amplitudes)} values for {len(numbers)} ROIs")
     return dict(zip(numbers, params.amplitudes or [1.0] * len(numbers), strict=True))
+
+
+def pulse_doses_mj_mm2(rig: RigFile, params: Stimulate, brightness: dict[int, float]) -> dict[int, float]:
+    """What one pulse gives each ROI that it lights."""
+    full_mj_mm2 = rig.dose_mj_mm2(_timeline(rig, params, 1)[0].charge_as())
+    shares = roi_shares(params, list(brightness))
+    return {number: full_mj_mm2 * share * brightness[number] for number, share in shares.items()}
 
 
 def schedule(params: Stimulate, numbers: list[int]) -> list[Group]:
@@ -158,7 +164,7 @@ def _frame_period_s(params: Stimulate) -> float:
     return params.period_ms / 1000 / next(tidy, fewest)
 
 
-def _timeline(rig: Rig, params: Stimulate, pulses: int) -> tuple[Timeline, list[float]]:
+def _timeline(rig: RigFile, params: Stimulate, pulses: int) -> tuple[Timeline, list[float]]:
     """With the pulses' onsets. Each pattern comes up midway through the darkness before its pulse."""
     period_s, width_s, frame_period_s = (
         params.period_ms / 1000,
@@ -167,7 +173,7 @@ def _timeline(rig: Rig, params: Stimulate, pulses: int) -> tuple[Timeline, list[
     )
     first_s = frame_period_s * math.ceil(LEAD_S / frame_period_s - 1e-9)
     onsets_s = (first_s + period_s * np.arange(pulses, dtype=float)).round(9)
-    duration_s, peak_a = round(first_s + pulses * period_s, 9), rig.file.current_a(params.excitation_mw_mm2)
+    duration_s, peak_a = round(first_s + pulses * period_s, 9), rig.current_a(params.excitation_mw_mm2)
     led: PulseTrain | Samples
     if params.waveform == "samples":
         led = _sampled(params, peak_a, onsets_s, duration_s)

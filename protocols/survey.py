@@ -11,13 +11,12 @@ from evrig.analysis.stimulation.stimuli import StoredRois
 from evrig.protocols.exposure import well_exposed
 from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames
-from evrig.protocols.targeting import Targeting
+from evrig.protocols.targeting import LOOK_SHARE, Targeting
 from evrig.protocols.targets import Projection
 from evrig.recordings.calibrations import DmdCalibration
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.roi_files import Masks
 
-LOOK_SHARE = 0.1  # of the pulses' light, so that looking is no stimulus
 LONGEST_LOOK_S = 0.1
 FULLEST_SHARE = 0.6  # of full scale, at a pulse's peak
 MARGIN_UM = 40  # around the ROIs; the rest of the frame is not recorded

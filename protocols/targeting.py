@@ -7,6 +7,7 @@ from pydantic import Field
 from evrig.recordings.parameters import ADVANCED, InputFile, Parameters
 
 MAX_ROIS = 256
+LOOK_SHARE = 0.1  # of the pulses' light, so that looking is no stimulus
 
 
 class Targeting(Parameters):

@@ -21,6 +21,7 @@ from evrig.app.window.rig_link import RigLink
 from evrig.app.window.rig_pane import RigPane
 from evrig.app.window.runs_pane import RunsPane
 from evrig.app.window.status import Banner, Log, StatusBar
+from evrig.app.window.targets_pane import TargetsPane
 from evrig.app.window.theme import THEMES, apply_theme
 from evrig.app.window.welcome import Welcome
 from evrig.app.window.widgets import as_text, panel, remembered
@@ -50,6 +51,8 @@ class MainWindow(QMainWindow):
         self.views = QTabWidget(documentMode=True)
         self.views.addTab(self.welcome, "Start")
         self.views.addTab(self.live_pane, "Live")
+        self.targets_pane = TargetsPane(self.link, self.desk, self.protocol_pane)
+        self.views.addTab(self.targets_pane, "Targets")
         self.views.addTab(self.player, "Playback")
         self.setCentralWidget(panel(self.banner, (self.views, 1)))
         self.addToolBar(self.rig_bar)

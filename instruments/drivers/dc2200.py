@@ -13,7 +13,7 @@ from evrig.instruments.waveforms import Constant, Periodic
 from evrig.recordings.errors import BadInput
 
 PRODUCTS = (0x80C8, 0x80C0)
-MODES = {"CC": 1, "IMOD": 5, "EMOD": 6, "TTL": 7}
+MODES = {"CC": 1, "PWM": 3, "IMOD": 5, "EMOD": 6, "TTL": 7}
 SHAPES = {"sine": ("SIN", 1), "square": ("SQU", 2), "triangle": ("TRI", 3)}
 SLOWEST_INTERNAL_HZ = 20
 RESOLUTION_A = 0.001
@@ -74,6 +74,7 @@ class Dc2200(Light):
         self._rig = rig
         self._set: dict[str, Any] = {}
         self._peak_a = 0.0
+        self._armed = False
         self.darken()
         link.tell("*CLS")
         self._identity = link.identity()
@@ -107,7 +108,25 @@ class Dc2200(Light):
             self._set_internal(wave)
         self._switch_on(wave.peak_a)
 
+    def arm_pulse(self, current_a: float, width_s: float) -> None:
+        """One cycle of PWM, which the DC2200 starts to count when its output is switched on."""
+        self._rig.limits.check_current(current_a)
+        self._enter("PWM")
+        link, frequency_hz = self._link, 0.5 / width_s
+        link.set_number("SOUR:PWM:COUN", 1, 0.1)
+        link.set_number("SOUR:PWM:DCYC", 50, 0.01)
+        self._set["frequency_hz"] = link.set_number("SOUR:PWM:FREQ", frequency_hz, frequency_hz * 0.005)
+        self._set["current_a"] = link.set_number("SOUR:PWM", current_a, RESOLUTION_A)
+        self._peak_a, self._armed = current_a, True
+
+    def fire_pulse(self) -> None:
+        if not self._armed:
+            raise BadInput("no pulse is armed")
+        self._armed = False
+        self._link.tell("OUTP 1")
+
     def darken(self) -> None:
+        self._armed = False
         self._link.write("OUTP 0")
         if self._link.number("OUTP?"):
             raise DeviceError("its output stays on")

@@ -101,6 +101,7 @@ class Dc2200(ScpiUnit):
         self.values = dict.fromkeys(("OUTP", "SOUR:CCUR", "SOUR:TTL", "SOUR:IMOD:LOW", "SOUR:IMOD:HIGH"), 0)
         self.values |= {"OUTP:TERM": 1, "SOUR:CURR:LIM:AMPL": 9, "SOUR:MODE": "CC"}
         self.values |= {"SOUR:IMOD:FUNC": "SIN", "SOUR:IMOD:FREQ": 100}
+        self.values |= {"SOUR:PWM": 0, "SOUR:PWM:FREQ": 100, "SOUR:PWM:DCYC": 50, "SOUR:PWM:COUN": 0}
         self._since_s = 0.0
         bench.current_a = self.current_a
 
@@ -111,9 +112,13 @@ class Dc2200(ScpiUnit):
             "OUTP": (0, 1),
             "OUTP:TERM": (1, 2),
             "SOUR:CURR:LIM:AMPL": (0, 9 if self.values["OUTP:TERM"] == 1 else 2),
-            "SOUR:MODE": {"CC", "IMOD", "EMOD", "TTL"},
+            "SOUR:MODE": {"CC", "PWM", "IMOD", "EMOD", "TTL"},
             "SOUR:CCUR": (0, limit_a),
             "SOUR:TTL": (0, limit_a),
+            "SOUR:PWM": (0, limit_a),
+            "SOUR:PWM:FREQ": (0.1, 20_000),
+            "SOUR:PWM:DCYC": (0.1, 99.9),
+            "SOUR:PWM:COUN": (0, 1000),
             "SOUR:IMOD:FUNC": {"SIN", "SQU", "TRI"},
             "SOUR:IMOD:FREQ": (20, 100_000),
             "SOUR:IMOD:LOW": level,
@@ -152,6 +157,10 @@ class Dc2200(ScpiUnit):
                 values["SOUR:IMOD:LOW"] + (values["SOUR:IMOD:HIGH"] - values["SOUR:IMOD:LOW"]) * height
             )
             current_a *= values["SOUR:CURR:LIM:AMPL"] / 100 if self.levels_in_percent else 1
+        elif mode == "PWM":
+            cycle, phase = np.divmod((time_s - self._since_s) * values["SOUR:PWM:FREQ"], 1)
+            counting = cycle < (values["SOUR:PWM:COUN"] or np.inf)
+            current_a = values["SOUR:PWM"] * (counting & (phase < values["SOUR:PWM:DCYC"] / 100))
         elif mode == "CC":
             current_a = np.full(np.shape(time_s), values["SOUR:CCUR"])
         else:

@@ -95,3 +95,9 @@ def discs(tmp_path_factory):
     path = tmp_path_factory.mktemp("rois") / "discs.tif"
     tifffile.imwrite(path, sum(n * disc.mask(SHAPE) for n, disc in enumerate(DISCS, 1)).astype(np.uint8))
     return path
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing takes most of an analysis' time, and the window's test covers it."""
+    monkeypatch.setattr("evrig.analysis.report.write_report", lambda *_: None)

@@ -15,11 +15,7 @@ from evrig.protocols.control import RunAborted
 from evrig.protocols.runner import carry_on, plan, start
 from evrig.recordings.run import Run
 
-
-@pytest.fixture(autouse=True)
-def no_report(monkeypatch):
-    """Drawing takes most of an analysis' time, and the window's test covers it."""
-    monkeypatch.setattr("evrig.analysis.report.write_report", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture(scope="module")
