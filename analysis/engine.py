@@ -31,8 +31,12 @@ def analyze(
     params: Mapping[str, Any] | None = None,
     out: Path | str | None = None,
     read: Options = None,
+    may_number: bool = False,
 ) -> StoredResult:
-    """An earlier result is never replaced. One that is up to date is returned as it is."""
+    """An earlier result is never replaced. One that is up to date is returned as it is.
+
+    An `out` that holds something else is refused, unless the result `may_number` itself `out-2`, `out-3`, ...
+    """
     analysis = load_analysis(name)
     source = open_source(source, read) if isinstance(source, Path | str) else source
     values = parse(analysis.model, params or {})
@@ -48,10 +52,11 @@ def analyze(
         fingerprint=_fingerprint(analysis, source, values),
         parameters=values.model_dump(mode="json"),
     )
-    for folder in [Path(out)] if out else numbered(default_folder(analysis.name, source)):
+    may_number = may_number or not out
+    for folder in numbered(Path(out).absolute() if out else default_folder(analysis.name, source)):
         if _is_up_to_date(folder, summary):
             return StoredResult(folder)
-        if out or not folder.exists():
+        if not (may_number and folder.exists()):
             break
     require_empty(folder)
     folder = folder.absolute()
@@ -60,7 +65,7 @@ def analyze(
         draft = Path(drafts) / "result"
         try:
             _write(analysis, source, values, summary, draft)
-            return StoredResult(_publish(draft, folder, may_number=not out))
+            return StoredResult(_publish(draft, folder, summary, may_number))
         except OSError as error:
             raise EvrigError(f"cannot write the result to {folder}: {error}") from error
 
@@ -80,8 +85,10 @@ def default_folder(name: str, source: Run | Recording) -> Path:
     )
 
 
-def _publish(draft: Path, folder: Path, may_number: bool) -> Path:
+def _publish(draft: Path, folder: Path, summary: Summary, may_number: bool) -> Path:
     """Another job may have taken the name meanwhile."""
+    if _is_up_to_date(folder, summary):
+        return folder
     if may_number:
         folder = next(candidate for candidate in numbered(folder) if not candidate.exists())
     publish_folder(draft, folder, last="summary.json")
