@@ -3,29 +3,17 @@
 import base64
 import io
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from evrig.analysis.drawing import save_figure
 from evrig.analysis.figures import Figure
+from evrig.analysis.pages import render
 from evrig.analysis.storage import Summary
-from evrig.analysis.wording import shown
 
 MAX_ROWS, MAX_COLUMNS = 80, 14  # a larger table is left to its CSV file
-
-
-def render(template: str, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(str(files("evrig.resources") / "templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["shown"] = shown
-    return environment.get_template(template).render(**values)
 
 
 def embedded(figure: Figure, simulated: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evrig.app.commands import acquiring, analysing, converting, inspecting
+from evrig.app.commands import acquiring, analysing, converting, inspecting, queueing
 from evrig.app.commands.options import user_errors
 
 cli = typer.Typer(
@@ -32,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "list": inspecting.list_everything,
     "run": acquiring.run,
     "resume": acquiring.resume,
+    "queue": queueing.queue,
     "analyze": analysing.analyze,
     "info": inspecting.info,
     "note": inspecting.note,

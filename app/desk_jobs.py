@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.figures import Figure, Picture, Plot, Series, thinned
+from evrig.analysis.wording import clock_text
 from evrig.app.file_jobs import told
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
@@ -48,12 +49,6 @@ def preview(protocol: str, rig: RigFile, values: dict[str, Any]) -> tuple[str, l
         until_s,
     )
     return brief, lines, Plot("", "time (s)", "mW/mm²", [curve])
-
-
-def clock_text(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def analyse(name: str, source: Path, values: dict[str, Any], out: Path | None) -> Path:

@@ -17,6 +17,18 @@ def resume(station: Station, path: Path, repeat_stimuli: bool) -> Path:
     return runner.carry_on(path, repeat_stimuli, station, station.opener).path
 
 
+def queued(station: Station, protocol: str, values: dict[str, Any], out: Path, source: str | None) -> None:
+    """Start a queue's run, or finish it. A question that the rehearsal did not meet fails it."""
+    station.attended = False
+    try:
+        if (out / "run.json").exists():
+            runner.carry_on(out, False, station, station.opener)
+        else:
+            runner.start(runner.plan(protocol, station.rig, values, source), out, station, station.opener)
+    finally:
+        station.attended = True
+
+
 def connect(station: Station) -> dict[str, Any]:
     """Each device's identity and settings."""
     return station.devices.describe()

@@ -212,9 +212,9 @@ class LiveRig(Rig):
         if control.pause.is_set():
             self._devices.darken()
             self.note("paused")
-            self._show(name, paused=True)
-            while control.pause.is_set() and not control.abort.wait(0.02):
-                pass
+            while control.pause.is_set() and not control.abort.is_set():
+                self._show(name, paused=True)  # again and again, or a queue would take it for a stall
+                control.abort.wait(0.05)
             control.check()
             self.note("continued")
         control.check()

@@ -53,9 +53,13 @@ class Plan:
 
     @property
     def disk_bytes(self) -> float:
+        return self.kept_bytes + FRAME_COMPRESSION * self.sealing_bytes
+
+    @property
+    def kept_bytes(self) -> float:
         """An estimate: nobody knows beforehand how many events will come."""
         event_bytes = self.event_seconds * TYPICAL_EVENTS_PER_S * BYTES_PER_EVENT
-        return FRAME_COMPRESSION * (self.frame_bytes + self.sealing_bytes) + event_bytes
+        return FRAME_COMPRESSION * self.frame_bytes + event_bytes
 
     def describe(self, folder: Path) -> list[str]:
         free_bytes = shutil.disk_usage(nearest_existing(folder)).free

@@ -37,7 +37,7 @@ class RigProcess:
         self._sending = Lock()
         self._death: EvrigError | None = None
         self._closing, self._killed_because = False, ""
-        self.heard_at = time.monotonic()  # its last progress or other message
+        self.heard_at = float("inf")  # its start, then its last progress or other message
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(rig, theirs, self.previews), name="evrig rig")
@@ -123,6 +123,7 @@ class RigProcess:
         while True:
             if self._pipe.poll(POLL_S):
                 silent_s, message = 0, self._pipe.recv()
+                self.heard_at = min(self.heard_at, time.monotonic())
                 if message[0] != "heartbeat":
                     yield message
             elif not self.process.is_alive() and not self._pipe.poll():  # its children may hold the pipe open

@@ -127,7 +127,7 @@ def carry_on(
 
 def stored_plan(run: Run) -> Plan:
     record = run.record
-    rig = parse(RigFile, record.rig, f"the rig stored in {run.path}")
+    rig = stored_rig(record.rig, run.path)
     protocol = load_protocol(record.protocol, record.protocol_source)
     values = record.parameters | {"sample": record.sample, "notes": record.notes}
     values |= {name: value for name, value in record.analysis_parameters.items() if name not in values}
@@ -143,7 +143,7 @@ def _stored_first(record: RunRecord, rig: RigFile) -> CalibrationFinder:
 
 
 def _changes(run: Run, resumed: Plan) -> list[str]:
-    """What is not as it was. A rig file that has changed is refused: its old limits and wiring may be unsafe now."""
+    """What is not as it was."""
     record, changes = run.record, []
     if is_script(record.protocol):
         script = Path(record.protocol)
@@ -156,16 +156,26 @@ def _changes(run: Run, resumed: Plan) -> list[str]:
         changes.append(
             f"the protocol {record.protocol} has changed since evrig {record.software_version} began the run"
         )
-    origin = resumed.rig.origin
-    if origin and (not Path(origin).suffix or Path(origin).is_file()):
-        present = load_rig(origin).model_dump(mode="json", exclude_none=True)
-        tables = (present.keys() | record.rig.keys()) - {"simulation", "description"}
-        if changed := sorted(table for table in tables if present.get(table) != record.rig.get(table)):
-            raise BadInput(
-                f"the rig file {origin} has changed since the run began ({', '.join(changed)}); "
-                "put it back as run.json has it, or start a new run"
-            )
     return changes
+
+
+def stored_rig(stored: dict[str, Any], folder: Path) -> RigFile:
+    """A rig file that has changed is refused: its old limits and wiring may be unsafe now."""
+    rig = parse(RigFile, stored, f"the rig stored in {folder}")
+    if rig.origin and (not Path(rig.origin).suffix or Path(rig.origin).is_file()):
+        require_same_rig(stored, load_rig(rig.origin).model_dump(mode="json", exclude_none=True))
+    return rig
+
+
+def require_same_rig(stored: dict[str, Any], present: dict[str, Any]) -> None:
+    """Both go through the model, so that a setting which a newer evrig adds is no change."""
+    was, found = (parse(RigFile, values).model_dump(mode="json") for values in (stored, present))
+    tables = RigFile.model_fields.keys() - {"simulation", "description", "origin"}
+    if changed := sorted(table for table in tables if was[table] != found[table]):
+        raise BadInput(
+            f"the rig file {found['origin']} has changed since the run began ({', '.join(changed)}); "
+            "put it back as it is stored with the run, or start a new run"
+        )
 
 
 def _perform(

@@ -32,6 +32,7 @@ class Station(Control):
         super().__init__()
         self.rig = rig
         self.paced = previews is not None
+        self.attended = True
         self.live = LiveView(self)
         self._pipe = pipe
         self._sending = Lock()
@@ -79,6 +80,8 @@ class Station(Control):
             self._pipe.send((kind, value))
 
     def ask(self, question: str) -> str:
+        if not self.attended:
+            return super().ask(question)
         self.send("question", question)
         while not self._orphaned:
             self.check()

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from evrig.app.commands.options import OutOption, ParamsOption, RigOption, SetOption, gather_values, say
+from evrig.app.commands.queueing import resume_queue
 
 DEMO = {"duration_s": 1.0, "settle_s": 0.5, "repeats": 1, "reference_every": 0, "sample": "demo"}
 
@@ -37,13 +38,16 @@ def resume(
         bool, typer.Option("--repeat-stimuli", help="Give a stimulus that was cut again.")
     ] = False,
 ) -> None:
-    """Carry on with a run that was cut short. Finished steps are kept."""
+    """Carry on with a run or a queue that was cut short. Finished steps are kept."""
     from evrig.app.commands.watching import in_rig_process
     from evrig.instruments.rig_file import RigFile
     from evrig.protocols import jobs
     from evrig.recordings.parameters import parse
     from evrig.recordings.run import read_record
 
+    if (run / "queue.json").exists() and not repeat_stimuli:
+        resume_queue(run)
+        return
     rig = parse(RigFile, read_record(run).rig, f"the rig stored in {run}")
     _analyse(in_rig_process(rig, jobs.resume, run, repeat_stimuli))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from evrig.app.commands.options import say
 from evrig.instruments.rig_file import RigFile
-from evrig.protocols.control import Progress
+from evrig.protocols.control import Control, Progress
 from evrig.protocols.rig_process import RigProcess
 
 LOG_INTERVAL_S = 5.0
@@ -44,6 +44,25 @@ def in_rig_process(
                 process.all_off()
         line.clear()
         return future.result()
+
+
+class Terminal(Control):
+    """Shows what a queue does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.line, self._run = _ProgressLine(), ""
+
+    def show_progress(self, progress: Progress) -> None:
+        if progress.run.name != self._run:
+            self._run = progress.run.name
+            self.line.clear()
+            say(self._run)
+        self.line.show(progress)
+
+    def show_problem(self, text: str) -> None:
+        self.line.clear()
+        say(f"warning: {text}")
 
 
 class _ProgressLine:

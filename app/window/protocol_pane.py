@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 )
 
 from evrig.analysis.catalog import ANALYSES, load_analysis
+from evrig.analysis.wording import clock_text
 from evrig.app import desk_jobs
 from evrig.app.fields import as_toml, toml_text
 from evrig.app.window.background import Desk
@@ -271,7 +272,7 @@ class ProtocolPane(QWidget):
     def _show_progress(self, progress: Progress) -> None:
         self.bar.setValue(round(100 * progress.fraction))
         step = f"step {min(progress.steps_done + 1, progress.steps)} of {progress.steps}"
-        left = f"{desk_jobs.clock_text(progress.left_s)} left"
+        left = f"{clock_text(progress.left_s)} left"
         pausing = (
             "Paused, dark, before "
             if progress.paused
