@@ -23,6 +23,7 @@ ANALYSES = Registry(
         "decisions": "evrig.analysis.stimulation:decisions",
         "dmd": "evrig.analysis.dmd:dmd",
         "irradiance": "evrig.analysis.irradiance:irradiance",
+        "superres": "evrig.analysis.superres:superres",
         "sensor": "evrig.analysis.sensor:sensor",
         "planner": "evrig.analysis.planner:planner",
     },

@@ -1,0 +1,60 @@
+"""How unlikely a picture makes the frames."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+from torch import Tensor
+
+from evrig.analysis.kernels.warping import Trajectory
+from evrig.analysis.superres.canvas import Canvas, array, tensor
+from evrig.analysis.superres.costs import Likelihood, l2
+from evrig.analysis.superres.measurement import exposed_places
+from evrig.analysis.superres.operators import Exposure
+from evrig.recordings.data import Frame
+
+MODEL_ERROR = 0.003  # of the mean
+
+
+class FrameTerm:
+    """`term(collected)` is a differentiable number, for `operators.aperture`'s image in units of `term.unit`."""
+
+    def __init__(
+        self, frames: list[Frame], path: Trajectory, canvas: Canvas, likelihood: Likelihood = l2
+    ) -> None:
+        self._canvas, self._likelihood = canvas, likelihood
+        images = np.array([frame.image for frame in frames], np.float32)
+        self.unit = float(np.nanmean(np.abs(images)))
+        self.known, self.seen = tensor(np.isfinite(images)), tensor(np.nan_to_num(images) / self.unit)
+        self.sd = float(np.hypot(_noise_sd(images) / self.unit, MODEL_ERROR))
+        self._exposures = [
+            Exposure(canvas, frame.image.shape, exposed_places(path, frame)) for frame in frames
+        ]
+
+    def __call__(self, collected: Tensor) -> Tensor:
+        return (self._likelihood(self.predict(collected), self.seen, self.sd) * self.known).sum()
+
+    def predict(self, collected: Tensor) -> Tensor:
+        return torch.stack([exposure(collected) for exposure in self._exposures])
+
+    def spread(self, values: Tensor) -> NDArray[Any]:
+        """The adjoint of `predict`: each known pixel's value, laid along its way over the canvas."""
+        collected = tensor(np.zeros(self._canvas.shape)).requires_grad_()
+        return array(torch.autograd.grad(self.predict(collected), collected, values * self.known)[0])
+
+    def curvature(self) -> NDArray[Any]:
+        """The second derivative at each spatial frequency, without its narrow gaps."""
+        shape = self._canvas.shape
+        passed = np.mean(
+            [np.abs(fft.rfft2(exposure.kernel, shape)) ** 2 for exposure in self._exposures], axis=0
+        )
+        weight = float((self.known * self.seen.square()).sum()) / self.sd**2 / (shape[0] * shape[1])
+        return weight * ndimage.gaussian_filter(passed, 1, mode=("wrap", "mirror"))
+
+
+def _noise_sd(images: NDArray[Any]) -> float:
+    """From the finest checkerboard, which a blurred picture hardly holds."""
+    finest = np.abs(np.diff(np.diff(images, 2, axis=1), 2, axis=2)) / 6
+    return 1.4826 * float(np.nanmedian(finest)) if np.isfinite(finest).any() else 0.0

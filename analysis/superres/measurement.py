@@ -1,0 +1,53 @@
+"""What the solver is given."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evrig.analysis.kernels.binning import count_image
+from evrig.analysis.kernels.warping import Trajectory
+from evrig.recordings.data import Events, Frame
+from evrig.recordings.metadata import Region
+from evrig.recordings.rois import Mask
+
+
+@dataclass(frozen=True)
+class Measurement:
+    events: Events
+    pixels: Mask  # whose events, or silence, count
+    span_us: tuple[int, int]
+    reference_us: float  # the picture is that of this moment
+    frames: list[Frame] = field(default_factory=list)  # on the events' grid, and NaN where nothing is known
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def busiest(self, shape: tuple[int, int]) -> Region:
+        """The rectangle, of at most this shape, that holds the most events."""
+        height, width = min(shape[0], self.shape[0]), min(shape[1], self.shape[1])
+        counts = count_image([self.events], self.shape).sum(axis=0) * self.pixels
+        sums = np.pad(counts, (1, 0)).cumsum(axis=0).cumsum(axis=1)
+        inside = (
+            sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
+        )
+        y, x = np.unravel_index(np.argmax(inside), inside.shape)
+        return Region(int(x), int(y), width, height)
+
+    def cut(self, region: Region, kept: Mask | None = None) -> "Measurement":
+        """A rectangle of the sensor, and of that only the `kept` pixels."""
+        kept = np.ones((region.height, region.width), bool) if kept is None else kept
+        x, y = self.events.x - np.int32(region.x), self.events.y - np.int32(region.y)
+        inside = (x >= 0) & (x < region.width) & (y >= 0) & (y < region.height)
+        events = self.events[inside]
+        events = replace(events, x=events.x - np.uint16(region.x), y=events.y - np.uint16(region.y))
+        frames = [replace(f, image=np.where(kept, f.image[region.slices], np.nan)) for f in self.frames]
+        return replace(self, events=events, pixels=self.pixels[region.slices] & kept, frames=frames)
+
+
+def exposed_places(path: Trajectory, frame: Frame) -> NDArray[Any]:
+    """Where the field lay at even steps through the exposure."""
+    steps = int(max(10 * path.length_px, 200))
+    return path.at(frame.t_us + frame.exposure_us * (np.arange(steps) + 0.5) / steps)

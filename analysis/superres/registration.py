@@ -1,0 +1,103 @@
+"""Lay the frames of a separate camera on the events' pixels, by matching one to what the events show."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, ndimage, optimize
+
+from evrig.analysis.kernels.affine import Matrix, map_points, scale_of, shift, warp_image
+
+SEARCH_SIDE = 96
+TURNS = 120
+FIT_POINTS = 20_000
+LEAST_MATCH = 0.6
+
+
+def register(frame: NDArray[Any], target: NDArray[Any], scale: float) -> Matrix | None:
+    """The map from the frame's pixels to the target's, at any turn or mirrored. `scale` need only be near."""
+    frame = np.nan_to_num(frame, nan=np.nanmax(frame))
+    frame, target = (
+        np.log(np.maximum(image, 0.03 * np.abs(image).mean() + 1e-9)) for image in (frame, target)
+    )
+    shrink = max(max(target.shape) / SEARCH_SIDE, 1)
+    matrix, match = _search(frame, target, scale, shrink), 0.0
+    for blur_px in np.geomspace(1.5 * shrink, 1, 3):
+        matrix, match = _refine(_band(frame, blur_px / scale), _band(target, blur_px), matrix, blur_px)
+    return matrix if match >= LEAST_MATCH else None
+
+
+def on_event_grid(frame: NDArray[Any], matrix: Matrix, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """As if the event camera's pixels had taken it. NaN where the frame does not reach, or is saturated."""
+    unknown = ~np.isfinite(frame)
+    image = np.nan_to_num(frame, nan=np.nanmax(frame))
+    image = ndimage.gaussian_filter(image, np.sqrt(max(scale_of(matrix) ** -2 - 1, 0) / 12))
+    y, x = np.indices(shape)
+    points = map_points(np.linalg.inv(matrix), np.stack([x, y], axis=-1)).T[::-1].swapaxes(1, 2)
+    unknown = ndimage.map_coordinates(unknown.astype(np.float32), points, order=1, cval=1) > 0
+    return np.where(unknown, np.nan, ndimage.map_coordinates(image, points, mode="nearest")).astype(
+        np.float32
+    )
+
+
+def _band(image: NDArray[Any], blur_px: float) -> NDArray[Any]:
+    smooth = ndimage.gaussian_filter(image.astype(np.float32), blur_px)
+    return smooth - ndimage.uniform_filter(smooth, 2 * round(4 * blur_px) + 1)
+
+
+def _search(frame: NDArray[Any], target: NDArray[Any], scale: float, shrink: float) -> Matrix:
+    """Every turn is tried on small copies, and correlation finds the shift."""
+
+    def small(image: NDArray[Any], step: float) -> tuple[NDArray[Any], Matrix]:
+        matrix = np.diag([1 / step, 1 / step, 1])
+        shape = tuple(int((side - 1) / step) + 1 for side in image.shape)
+        return _band(warp_image(image - image.mean(), matrix, shape), 0.7), matrix
+
+    (frame, from_frame), (target, from_target) = small(frame, shrink / scale), small(target, shrink)
+    side = fft.next_fast_len(int(np.hypot(*frame.shape)) + 8, True)
+    side = max(side, *target.shape)
+    spectrum = fft.rfft2(target, (side, side))
+    centre = shift(-(frame.shape[1] - 1) / 2, -(frame.shape[0] - 1) / 2)
+    best_peak, best = -np.inf, np.eye(3)
+    for mirror in (1, -1):
+        for angle in np.linspace(0, 2 * np.pi, TURNS, endpoint=False):
+            cos, sin = np.cos(angle), np.sin(angle)
+            turn = np.array([[mirror * cos, -sin, 0], [mirror * sin, cos, 0], [0, 0, 1]]) @ centre
+            turned = warp_image(frame, shift(side / 2, side / 2) @ turn, (side, side))
+            match = fft.irfft2(spectrum * fft.rfft2(turned).conj(), (side, side))
+            if match.max() > best_peak:
+                # The correlation wraps around; the two middles are taken to lie near each other.
+                middle = np.array(target.shape) / 2
+                y, x = (np.array(divmod(int(match.argmax()), side)) - middle) % side + middle - side / 2
+                best_peak, best = match.max(), shift(x, y) @ turn
+    return np.linalg.inv(from_target).astype(float) @ best @ from_frame
+
+
+def _refine(
+    frame: NDArray[Any], target: NDArray[Any], matrix: Matrix, blur_px: float
+) -> tuple[Matrix, float]:
+    """Least squares on the target's steepest points. Returns the correlation too."""
+    steep = np.hypot(*np.gradient(target))
+    edge = min(round(4 * blur_px), min(target.shape) // 4)
+    y, x = np.indices(target.shape)[:, edge:-edge, edge:-edge].reshape(2, -1)
+    back = np.linalg.inv(matrix)
+    u, v = map_points(back, np.column_stack([x, y])).T
+    inside = (u > edge) & (u < frame.shape[1] - edge) & (v > edge) & (v < frame.shape[0] - edge)
+    chosen = np.flatnonzero(inside)[np.argsort(-steep[y, x][inside])][: 5 * FIT_POINTS]
+    chosen = chosen[:: len(chosen) // FIT_POINTS + 1]
+    if len(chosen) < 50:
+        return matrix, 0.0
+    wanted = target[y[chosen], x[chosen]].astype(float)
+    wanted /= np.linalg.norm(wanted) + 1e-12
+    size, spline = max(target.shape), ndimage.spline_filter(frame)
+    points = np.column_stack([x[chosen], y[chosen], np.ones(len(chosen))])
+
+    def changed(change: NDArray[Any]) -> Matrix:
+        return back + np.vstack([change.reshape(2, 3) / [size, size, 1], np.zeros(3)])
+
+    def misses(change: NDArray[Any]) -> NDArray[Any]:
+        found = ndimage.map_coordinates(spline, (changed(change) @ points.T)[1::-1], prefilter=False)
+        return found / (np.linalg.norm(found) + 1e-12) - wanted
+
+    fit = optimize.least_squares(misses, np.zeros(6), max_nfev=12, xtol=1e-3, ftol=1e-4)
+    return np.linalg.inv(changed(fit.x)).astype(float), 1 - float(fit.cost)

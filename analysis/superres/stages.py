@@ -1,0 +1,93 @@
+"""The order of the rounds: coarse to fine, and from events alone to events with frames."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from evrig.analysis.kernels.warping import Trajectory
+from evrig.analysis.superres.canvas import Canvas, array, tensor
+from evrig.analysis.superres.event_term import EventNoise
+from evrig.analysis.superres.fitting import Estimate, Fit, Model
+from evrig.analysis.superres.frame_term import FrameTerm
+from evrig.analysis.superres.measurement import Measurement
+from evrig.analysis.superres.operators import aperture
+
+EVENTS_PER_KNOT = 4000
+FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (15, 25)
+CONTRASTS = (0.02, 1.2)
+BROAD_PX = 4
+
+
+def no_motion(data: Measurement) -> Trajectory:
+    return Trajectory(np.array(data.span_us, float), np.zeros((2, 2)))
+
+
+def flat_start(data: Measurement, path: Trajectory, contrast: float) -> Estimate:
+    path = path.zero_at(data.reference_us)
+    canvas = Canvas.around(data.shape, path, 1)
+    return Estimate(canvas, np.zeros(canvas.shape, np.float32), path, contrast)
+
+
+def refine_path(data: Measurement, path: Trajectory, contrast: float, model: Model) -> Estimate:
+    """Path and picture together, on as much of the sensor as the path needs. It measures the noise too."""
+    share = np.sqrt(EVENTS_PER_KNOT * max(len(path.t_us), 50) / len(data.events))
+    data = replace(data, frames=[])
+    data = data.cut(data.busiest((max(int(share * data.shape[0]), 48), max(int(share * data.shape[1]), 48))))
+    estimate = Fit(data, flat_start(data, path, contrast), model).run(FIRST_STEPS)
+    for scale in (1, 2, 2):
+        estimate = Fit(data, estimate.on_canvas(data, scale), model, move_path=True).run(PATH_STEPS)
+    return replace(estimate, path=estimate.path.zero_at(data.reference_us))
+
+
+def first_picture(data: Measurement, known: Estimate, model: Model) -> Estimate:
+    """From the events alone, on the sensor's own grid, with the path and the noise that are known."""
+    start = replace(flat_start(data, known.path, known.contrast), on_over_off=known.on_over_off)
+    found = Fit(replace(data, frames=[]), start, model).run(FIRST_STEPS)
+    return replace(found, noise=known.noise if known.costs else EventNoise())
+
+
+def scaled_to_frames(data: Measurement, estimate: Estimate, model: Model) -> Estimate:
+    """Events give the log picture in thresholds, and poorly at large scales. The frames give both."""
+    frames = FrameTerm(data.frames, estimate.path, estimate.canvas)
+    known, seen = array(frames.known), frames.seen.clamp(min=0.02).log()
+    shares = ndimage.gaussian_filter(known, (0, BROAD_PX, BROAD_PX)) + 1e-6
+
+    def misses(contrast: float) -> np.ndarray:
+        image = (tensor(estimate.log_image) * (contrast / estimate.contrast)).clamp(-6, 6).exp()
+        return known * array(
+            seen - frames.predict(aperture(image, estimate.canvas.scale)).clamp(min=1e-3).log()
+        )
+
+    def fine_misfit(log_contrast: float) -> float:
+        found = misses(np.exp(log_contrast))
+        broad = ndimage.gaussian_filter(found, (0, BROAD_PX, BROAD_PX)) / shares
+        return float(np.abs(found - known * broad).sum())
+
+    contrast = model.contrast or float(
+        np.exp(optimize.minimize_scalar(fine_misfit, bounds=np.log(CONTRASTS), options={"xatol": 0.03}).x)
+    )
+    total, weight = (
+        ndimage.gaussian_filter(frames.spread(values), BROAD_PX)
+        for values in (tensor(misses(contrast)), frames.known)
+    )
+    broad = (total + 1e-3 * total.sum() / weight.sum()) / (weight + 1e-3)
+    return replace(
+        estimate, log_image=estimate.log_image * (contrast / estimate.contrast) + broad, contrast=contrast
+    )
+
+
+def fine_picture(data: Measurement, estimate: Estimate, model: Model, scale: int) -> Estimate:
+    """The second round has priors and noise that the first has measured."""
+    for steps, round_scale in zip(FINE_STEPS, (min(scale, 2), scale), strict=True):
+        estimate = Fit(data, estimate.on_canvas(data, round_scale), model).run(steps)
+    return estimate
+
+
+def picture(data: Measurement, first: Estimate, model: Model, scale: int) -> Estimate:
+    """From `first_picture`'s result, or from a flat start where there are no events."""
+    if not len(data.events):
+        first = Fit(data, first, model).run(3 * FIRST_STEPS)
+    elif data.frames:
+        first = scaled_to_frames(data, first, model)
+    return fine_picture(data, first, model, scale)
