@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evrig.app.commands import acquiring, analysing, converting, inspecting, queueing
+from evrig.app.commands import acquiring, analysing, checking, converting, inspecting, queueing
 from evrig.app.commands.options import user_errors
 
 cli = typer.Typer(
@@ -30,6 +30,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "window": window,
     "demo": acquiring.demo,
     "list": inspecting.list_everything,
+    "check": checking.check,
     "run": acquiring.run,
     "resume": acquiring.resume,
     "queue": queueing.queue,

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QMainWindow, QMessageBo
 
 from evrig.app.window.analysis_pane import AnalysisPane
 from evrig.app.window.background import Desk
+from evrig.app.window.check_dialog import CheckDialog
 from evrig.app.window.docks import LAYOUTS, Docks
 from evrig.app.window.file_actions import FileActions
 from evrig.app.window.launcher import ICON, add_launcher
@@ -46,6 +47,7 @@ class MainWindow(QMainWindow):
         self.protocol_pane, self.rig_pane = ProtocolPane(self.link, self.desk), RigPane(self.link)
         self.live_pane, self.player = LivePane(self.link, self.desk), Player(self.desk)
         self.analysis_pane, self.runs_pane = AnalysisPane(self.desk), RunsPane(self.desk)
+        self.check_dialog = CheckDialog(self.link, self)
         self.welcome = Welcome(partial(self.rig_bar.use, "virtual"), self.rig_bar.set_up, self.open_file)
 
         self.views = QTabWidget(documentMode=True)
@@ -82,6 +84,7 @@ class MainWindow(QMainWindow):
         )
         rig.addAction("Light on or off", "Ctrl+L", self.live_pane.controls.toggle_light)
         rig.addAction("Run the protocol", "F5", self.protocol_pane.run)
+        rig.addAction("Check the wiring…", self.check_dialog.show)
         rig.addAction("Mark this moment", "Ctrl+M", self.rig_bar.mark)
         self.view_menu = view = self.menuBar().addMenu("&View")
         for number, name in enumerate(LAYOUTS, 1):
@@ -106,6 +109,7 @@ class MainWindow(QMainWindow):
         runs.resume_wanted.connect(self.resume)
         runs.loaded.connect(self._offer_to_resume)
         self.rig_pane.calibration_wanted.connect(self._calibrate)
+        self.rig_pane.check_wanted.connect(self.check_dialog.show)
         self.rig_pane.edit_wanted.connect(lambda: self.rig_bar.set_up(link.rig))
         self.live_pane.record_wanted.connect(self._record)
         self.live_pane.snapshot_saved.connect(lambda path: self.tell(f"Saved {path}"))

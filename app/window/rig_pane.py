@@ -15,6 +15,7 @@ from evrig.protocols.checklist import checklist
 class RigPane(QWidget):
     calibration_wanted = Signal(str)
     edit_wanted = Signal()
+    check_wanted = Signal()
 
     def __init__(self, link: RigLink) -> None:
         super().__init__()
@@ -22,7 +23,8 @@ class RigPane(QWidget):
         self.optics, self.fault, self.devices = label(wrap=True), Message(), TextTable()
         self.connect_button = button("Connect", link.connect_devices, "Open the devices, and read them again")
         self.edit_button = button("Edit…", self.edit_wanted.emit, "Devices, optics and limits")
-        self.actions_row = row(self.connect_button, self.edit_button)
+        self.check_button = button("Check…", self.check_wanted.emit, "Test every device and cable")
+        self.actions_row = row(self.connect_button, self.check_button, self.edit_button)
         self._calibrations = QGridLayout()
         self._calibrations.setColumnStretch(0, 1)
         self.verdicts: dict[str, str] = {}

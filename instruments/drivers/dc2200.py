@@ -89,7 +89,8 @@ class Dc2200(Light):
 
     def shine(self, current_a: float) -> None:
         self._rig.limits.check_current(current_a)
-        self._enter("CC")
+        if self._set.get("mode") != "CC" or not self._link.has_choice("SOUR:MODE", "CC", MODES["CC"]):
+            self._enter("CC")  # which goes dark for a moment, so a mere change of level does without it
         self._set["current_a"] = self._link.set_number("SOUR:CCUR", current_a, RESOLUTION_A)
         self._switch_on(current_a)
 

@@ -72,7 +72,7 @@ class Dlpc900(Dmd):
         self._serial = serial
         self._timeout_ms = round(500 * settings.timeout_s)
         self._number = 0
-        if self._exchange(Command.MODE, READ)[0]:  # a stop is refused in video mode
+        if self._exchange(Command.MODE, READ)[0]:  # video mode has no sequence to stop
             self._tell(Command.RUN, bytes([STOP]))
         self._tell(Command.MODE, bytes([ON_THE_FLY]))
         confirm("the display mode", ON_THE_FLY, self._exchange(Command.MODE, READ)[0])

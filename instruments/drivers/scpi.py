@@ -20,7 +20,7 @@ class Scpi:
     def __init__(self, model: str, products: tuple[int, ...], settings: ScpiSettings) -> None:
         pyvisa = library("pyvisa")
         plug_in = "plug in its USB cable, switch it on, and close Thorlabs' own program"
-        with advice(f"install NI-VISA, which comes with Thorlabs' software for the {model}, and {plug_in}"):
+        with advice(f"install NI-VISA, which comes with Thorlabs' software for the {model}; {plug_in}"):
             manager = pyvisa.ResourceManager("@ivi")  # the pure-Python back end would search the network too
             on_usb = [name.split("::") for name in manager.list_resources("USB?*INSTR")]
         found = [name for name in on_usb if int(name[1], 0) == THORLABS and int(name[2], 0) in products]
@@ -67,10 +67,14 @@ class Scpi:
         return found
 
     def set_choice(self, setting: str, name: str, number: int) -> None:
-        """The reply may be the choice's name, short or long, or its number."""
         self.tell(f"{setting} {name}")
+        if not self.has_choice(setting, name, number):
+            confirm(setting, name, self.ask(f"{setting}?"))
+
+    def has_choice(self, setting: str, name: str, number: int) -> bool:
+        """The reply may be the choice's name, short or long, or its number."""
         found = self.ask(f"{setting}?").upper()
-        confirm(setting, name, name if found.startswith(name) or found == str(number) else found)
+        return found.startswith(name) or found == str(number)
 
     def close(self) -> None:
         self.is_open = False

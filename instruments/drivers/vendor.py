@@ -25,7 +25,7 @@ def advice(remedy: str) -> Iterator[None]:
     except DeviceError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        cause = " ".join(str(error).split()).rstrip(".:") or type(error).__name__
         raise DeviceError(f"{remedy} ({cause})") from error
 
 

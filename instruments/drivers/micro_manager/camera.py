@@ -17,7 +17,10 @@ MAX_EXPOSURE_S = 10
 
 
 class CameraSettings(MicroManagerSettings, FrameCameraSettings):
-    slow_calls: ClassVar[dict[str, float]] = {"snap": MAX_EXPOSURE_S}
+    slow_calls: ClassVar[dict[str, float]] = {
+        "snap": MAX_EXPOSURE_S,
+        "arm": 20,
+    }  # arming allocates the buffer
     binning: PositiveInt = 1
     triggered: dict[str, str] = Field(description="Properties for a frame at each rising edge")
     untriggered: dict[str, str] = Field(description="Properties that undo those, for single frames")
