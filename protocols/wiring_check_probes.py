@@ -59,7 +59,12 @@ class Probes:
         route_light(self._devices, "frames", None)
         dark = camera.snap()
         with self._lit():
-            counts = brightened_counts(dark, camera.snap())
+            lit = camera.snap()
+            if self._rig.projector:
+                self._devices.projector.darken()
+                if brightened_counts(lit, camera.snap()) > brightened_counts(dark, lit):
+                    raise DeviceError("the dark pattern is the bright one; change `inverted` in [projector]")
+        counts = brightened_counts(dark, lit)
         if not counts:
             raise DeviceError(
                 f"the LED makes no difference to its image, whose median is {np.median(dark):.0f} in the dark; "

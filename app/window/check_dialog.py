@@ -21,7 +21,8 @@ class CheckDialog(QDialog):
         self._link = link
         self._checking = False
         self.findings: list[Finding] = []
-        self.table = QTableWidget(0, 3, editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+        self.table = QTableWidget(0, 3)
+        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setHorizontalHeaderLabels(["", "what", "result"])
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.table.horizontalHeader().setSectionResizeMode(2, QHeaderView.ResizeMode.Stretch)

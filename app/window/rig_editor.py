@@ -12,12 +12,18 @@ from evrig.app.window.form import Form
 from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, label, row, scrolling
 from evrig.instruments.catalog import DRIVERS
 from evrig.instruments.rig_file import Limits, Optics, RigFile, Simulation, load_rig, rig_names
+from evrig.instruments.settings import MicroManager
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import data_folder, file_name, now, write_text
 from evrig.recordings.parameters import BadParameters, Parameters, parse
 
 ABSENT = "not on this rig"
-PLAIN_TABLES: dict[str, type[BaseModel]] = {"optics": Optics, "limits": Limits, "simulation": Simulation}
+PLAIN_TABLES: dict[str, type[BaseModel]] = {
+    "optics": Optics,
+    "limits": Limits,
+    "micro_manager": MicroManager,
+    "simulation": Simulation,
+}
 
 
 def own_rigs() -> list[Path]:
@@ -58,7 +64,9 @@ class RigEditor(QDialog):
         self.name, self.error, self.model_rig = QLineEdit(), Message(), Choice(rig_names())
         self.model_rig.setMinimumContentsLength(16)
         self.model_rig.textActivated.connect(lambda name: self._show_rig(load_rig(name)))
-        self.pages = {table: Page(table) for table in ("optics", "limits", *DRIVERS, "simulation")}
+        self.pages = {
+            table: Page(table) for table in ("optics", "limits", *DRIVERS, "micro_manager", "simulation")
+        }
         self.contents, stack = QListWidget(), QStackedWidget()
         self.contents.setFixedWidth(150)
         for table, page in self.pages.items():
@@ -98,6 +106,8 @@ class RigEditor(QDialog):
                 for table, page in self.pages.items()
                 if (values := page.values()) or table in ("optics", "limits")
             }
+            if not tables.get("micro_manager", {}).get("folder"):
+                tables.pop("micro_manager", None)
             parse(RigFile, {"name": name, **tables})
             path = data_folder() / "rigs" / f"{name}.toml"
             path.parent.mkdir(parents=True, exist_ok=True)

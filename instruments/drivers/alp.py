@@ -1,7 +1,7 @@
 """A ViALUX DMD, through ALP4lib and the ALP library."""
 
 import contextlib
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,7 @@ PLUG_IN = "plug in its USB cable, switch it on, and close ViALUX's own programs"
 
 
 class AlpSettings(DmdSettings):
-    version: Literal["4.1", "4.2", "4.3", "4.4", "5.0", "5.1"] = "4.3"
+    version: str = Field("4.3", pattern=r"^(4\.[1-4]|5\.[01])$", description="Of the ALP library: 4.1 to 5.1")
     library_folder: str = Field("", description="Empty for where ViALUX's installer put it")
 
     def open(self, site: Site) -> Projector:

@@ -21,7 +21,7 @@ def spoiled(lab, spoil, **params):
     bench.watchers.append(
         lambda: bench.starts_s and spoil(0.2 <= bench.time_s - bench.starts_s[-1] + 1e-6 < 0.3)
     )
-    run = lab.run("record", {"duration_s": 0.6, "exposure_ms": 10, "frame_rate_hz": 20} | params)
+    run = lab.run("record", {"duration_s": 0.6, "exposure_ms": 10, "frame_rate_hz": 24} | params)
     return open_recording(next(run.path.glob("recordings/*.h5")))
 
 
@@ -39,12 +39,12 @@ def test_missed_triggers_are_counted(emulated, camera):
 
     def stay_busy(now):
         parts._ready_s = np.inf if now else 0 if pulled else parts._ready_s
-        pulled.extend([True] * now)
+        pulled.extend([True] * bool(now))
 
     recording = spoiled(lab, stay_busy)
-    assert recording.metadata.dropped_frames == 2 and "10 of 12 frames arrived" in recording.metadata.problems
+    assert recording.metadata.dropped_frames == 3 and "11 of 14 frames arrived" in recording.metadata.problems
     if camera == "kinetix22":  # its own clock says which, so the later frames keep their times
-        assert list(recording.frame_numbers) == [0, 1, 2, 3, 6, 7, 8, 9, 10, 11]
+        assert list(recording.frame_numbers) == [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13]
 
 
 def gaps(t_us, size):

@@ -16,6 +16,7 @@ from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import parse
 
+ADAPTERS = Path(mm_test_adapters.device_adapter_path())
 CAMERA = {"device": "Camera", "width": 512, "height": 512, "pixel_um": 6.5}
 # The demo camera has no trigger input, so its gain stands in for the property that is switched.
 CAMERA |= {"triggered": {"Gain": "2"}, "untriggered": {"Gain": "0"}}
@@ -29,7 +30,7 @@ TABLES = {
 
 def demo(**changes):
     core = {
-        "folder": str(mm_test_adapters.device_adapter_path()),
+        "folder": str(ADAPTERS),
         "config": "MMConfig_demo.cfg",
         "buffer_mb": 4,
     }
@@ -100,7 +101,15 @@ def test_the_wheel_the_port_and_the_stage_move_also_after_opening_again():
         ({"frame_camera": {"untriggered": {"TriggerMode": "x"}}}, "no property 'TriggerMode'"),
         ({"filter_wheel": {"filters": ["GFP"]}}, "no position 'GFP'.*Chroma"),
         ({"micro_manager": {"config": "none.cfg"}}, "Hardware Configuration Wizard"),
-        ({"micro_manager": {"folder": str(Path(__file__).parent), "config": __file__}}, "does not load"),
+        (
+            {
+                "micro_manager": {
+                    "folder": str(Path(__file__).parent),
+                    "config": str(ADAPTERS / "MMConfig_demo.cfg"),
+                }
+            },
+            "does not load",
+        ),
     ],
 )
 def test_a_rig_file_that_does_not_match_the_configuration_is_explained(changes, message):
@@ -113,8 +122,5 @@ def test_the_emulated_core_has_only_the_real_cores_methods_and_arguments():
     for name, method in inspect.getmembers(Core, inspect.isfunction):
         if not name.startswith("_") and name not in ("pop_next_tagged_image", "set_roi"):
             declared = re.findall(r"\(CMMCore self(.*)\)", getattr(real, name).__doc__)
-            counts = {arguments.count(",") for arguments in declared}
-            counts = (
-                {count - 2 for count in counts} if name == "get_xy_position" else counts
-            )  # two are results
+            counts = {arguments.count(", ") for arguments in declared}
             assert len(inspect.signature(method).parameters) - 1 in counts, (name, declared)
