@@ -43,11 +43,11 @@ def as_store(events):
     return store
 
 
-def record(path, batches):
+def record(path, batches, finish=Recorder.close):
     recorder = Recorder(path, Metadata(simulated=True, events=EventSetup(width=WIDTH, height=HEIGHT)))
     for batch in batches:
         recorder.add_events(batch)
-    recorder.close()
+    finish(recorder)
 
 
 def record_with_dv(path, stores):
@@ -61,18 +61,17 @@ def record_with_dv(path, stores):
 
 def compare_recording(folder, batches, stores):
     paths = (folder / f"{number}" for number in range(100))
+    logged_s = best_seconds(lambda: record(next(paths).with_suffix(".h5"), batches, Recorder.finish_log), 5)
     ours_s = best_seconds(lambda: record(next(paths).with_suffix(".h5"), batches), 5)
     theirs_s = best_seconds(lambda: record_with_dv(next(paths).with_suffix(".aedat4"), stores), 5)
     ours, theirs = (next(folder.glob(pattern)) for pattern in ("*.h5", "*.aedat4"))
     assert open_recording(ours).counts == open_recording(theirs).counts
     our_bytes, their_bytes = ours.stat().st_size / EVENTS, theirs.stat().st_size / EVENTS
     return [
-        [
-            "recording, sealed and synced (million events/s)",
-            EVENTS / ours_s / 1e6,
-            EVENTS / theirs_s / 1e6,
-            theirs_s / ours_s,
-        ],
+        *(
+            [f"{what} (million events/s)", EVENTS / seconds / 1e6, EVENTS / theirs_s / 1e6, theirs_s / seconds]
+            for what, seconds in (("recording", logged_s), ("recording, then sealing and syncing", ours_s))
+        ),
         ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes],
     ]
 

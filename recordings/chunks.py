@@ -15,15 +15,29 @@ HDF5_FILTERS: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compres
 
 
 def pack(values: NDArray[Any]) -> bytes:
-    planes = np.ascontiguousarray(values).reshape(-1).view(np.uint8).reshape(-1, values.itemsize).T
-    return isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+    values = np.ascontiguousarray(values).reshape(-1).view(f"<u{values.itemsize}")
+    planes = np.empty((values.itemsize, len(values)), np.uint8)
+    low, high = (int(values.min()), int(values.max())) if values.itemsize > 2 and len(values) else (0, -1)
+    for place, plane in enumerate(planes):  # shifts vectorize, where a transposition does not
+        if low >> 8 * place == high >> 8 * place:  # as the upper bytes of times are
+            plane[:] = (low >> 8 * place) & 0xFF
+        else:
+            np.copyto(plane, values >> 8 * place if place else values, casting="unsafe")
+    return isal_zlib.compress(planes.data, 1)
 
 
 def unpack(packed: bytes | memoryview, dtype: DTypeLike, size: int) -> NDArray[Any]:
-    values = np.empty(size, dtype)
-    raw = isal_zlib.decompress(packed, bufsize=max(values.nbytes, 1))
-    planes = np.frombuffer(raw, np.uint8).reshape(values.itemsize, size)
-    by_value = values.view(np.uint8).reshape(size, values.itemsize)
-    for place, plane in enumerate(planes):
-        by_value[:, place] = plane
-    return values
+    itemsize = np.dtype(dtype).itemsize
+    raw = isal_zlib.decompress(packed, bufsize=max(size * itemsize, 1))
+    planes = np.frombuffer(raw, np.uint8).reshape(itemsize, size)
+    varying, constant = itemsize, 0
+    while varying > 2 and size and planes[varying - 1].min() == planes[varying - 1].max():
+        varying -= 1
+        constant |= int(planes[varying, 0]) << 8 * varying
+    values = planes[varying - 1].astype(f"<u{itemsize}")
+    for plane in planes[: varying - 1][::-1]:
+        values <<= 8
+        values |= plane
+    if constant:
+        values |= values.dtype.type(constant)
+    return values.view(dtype)

@@ -71,6 +71,10 @@ class Recorder:
 
     def close(self, **outcome: Any) -> Path:
         """Seal the recording. `outcome` sets the Metadata fields that are known only now."""
+        return seal(self.finish_log(**outcome))
+
+    def finish_log(self, **outcome: Any) -> Path:
+        """From here on a crash loses nothing: the next open seals the log."""
         try:
             self._flush_tail()
             self._submit(_metadata_block, self._metadata.model_copy(update=outcome))
@@ -79,7 +83,7 @@ class Recorder:
             self._writer.join()
             self._packers.shutdown()
         self._raise_failure()
-        return seal(self._log_path)
+        return self._log_path
 
     def _flush_tail(self) -> None:
         if self._logged_parts < len(self._waiting):
