@@ -86,10 +86,8 @@ class Picture:
         if self.colours == "signed":
             high = float(np.quantile(np.abs(values), 0.995))
             return -high, high
-        low, high = (
-            float(min(np.quantile(values, 0.001), np.nanmin(self.image) if values.min() > 0 else np.inf)),
-            float(np.quantile(values, 0.999)),
-        )
+        low = float(np.quantile(values, 0.001))
+        low, high = low if self.image.all() else min(low, 0), float(np.quantile(values, 0.999))
         return low, high if high > low else low + 1
 
     def scale_bar_um(self) -> float:

@@ -69,7 +69,12 @@ def compare_recording(folder, batches, stores):
     our_bytes, their_bytes = ours.stat().st_size / EVENTS, theirs.stat().st_size / EVENTS
     return [
         *(
-            [f"{what} (million events/s)", EVENTS / seconds / 1e6, EVENTS / theirs_s / 1e6, theirs_s / seconds]
+            [
+                f"{what} (million events/s)",
+                EVENTS / seconds / 1e6,
+                EVENTS / theirs_s / 1e6,
+                theirs_s / seconds,
+            ]
             for what, seconds in (("recording", logged_s), ("recording, then sealing and syncing", ours_s))
         ),
         ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes],

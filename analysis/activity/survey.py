@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import ndimage
 
 from evrig.analysis.figures import OFF_COLOUR, ON_COLOUR, Outline, Picture, Plot, Series
 from evrig.analysis.kernels.binning import AccumulationSpread, bin_count, count_image, label_counts
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from evrig.analysis.activity import Activity
 
 EVENT_FRAMES = 8
+MOST_DRIFT = 2e-4
+ONSET_S = 0.1
 MAX_ROI_BINS = 50_000_000
 
 
@@ -37,6 +40,9 @@ def survey(recording: Recording, params: "Activity") -> Result:
 def _survey_events(recording: Recording, params: "Activity", result: Result) -> None:
     start_us, stop_us = recording.span_us
     bin_us = round(params.bin_ms * 1000)
+    sliver_us = (stop_us - start_us) % bin_us
+    if recording.metadata.clock and sliver_us < MOST_DRIFT * (stop_us - start_us):
+        stop_us -= sliver_us  # the clocks' drift, and not a bin
     bins = bin_count(start_us, stop_us, bin_us)
     labels = read_labels(params.rois, recording.shape) if params.rois else None
     if labels is not None and int(labels.max()) * bins > MAX_ROI_BINS:
@@ -81,7 +87,12 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
         "hot_pixel_events": int(total[hot].sum()),
     }
 
-    whole = slice(None, max((stop_us - start_us) // bin_us, 1))  # a sliver of a last bin would draw a spike
+    # The flood when the light comes on, or a sliver of a last bin, would dwarf all else.
+    after_onset = bool(recording.metadata.timeline) and recording.duration_s > 3 * ONSET_S and bins > 3
+    whole = slice(
+        int(np.searchsorted(edges_s, ONSET_S)) * after_onset, max((stop_us - start_us) // bin_us, 1)
+    )
+    left_out = "Without hot pixels" + ", and from after the light came on" * after_onset
     middles_s, (cool_off, cool_on) = (edges_s[:-1] + edges_s[1:]) / 2, by_time[0] / widths_ms
     rates = [
         Series(middles_s[whole], cool_on[whole], "ON", colour=ON_COLOUR),
@@ -98,7 +109,7 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
         outlines = label_outlines(labels)
     scale = result.um_per_px
     result.figures += [
-        Plot("Event rate", "time (s)", "events per ms", rates, "Without hot pixels.", wide=True),
+        Plot("Event rate", "time (s)", "events per ms", rates, f"{left_out}.", wide=True),
         _event_frames(recording, bin_us, by_time[0].sum(axis=0), total * ~hot, hot),
         Picture(
             "Accumulated events",
@@ -119,12 +130,12 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
             value_label="events",
             um_per_px=scale,
         ),
-        Plot(
+        Picture(
             f"Hot pixels: {len(hot_x)}",
-            "x",
-            "y",
-            [Series(hot_x, hot_y, style="points")],
-            f"They made {total[hot].sum() / max(total.sum(), 1):.1%} of all events.",
+            ndimage.maximum_filter(total * hot / recording.duration_s, 5),
+            "heat",
+            f"Drawn larger than they are. They made {total[hot].sum() / max(total.sum(), 1):.1%} of all events.",
+            value_label="events per second",
         ),
     ]
 

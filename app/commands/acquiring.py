@@ -14,6 +14,7 @@ DEMO = {"duration_s": 1.0, "settle_s": 0.5, "repeats": 1, "reference_every": 0, 
 def run(
     protocol: Annotated[str, typer.Argument(help="A name from `evrig list`, or a .py file.")],
     rig: RigOption,
+    preset: Annotated[str, typer.Option(metavar="NAME", help="A preset from `evrig list`.")] = "",
     params: ParamsOption = None,
     settings: SetOption = None,
     out: OutOption = None,
@@ -22,7 +23,9 @@ def run(
     ] = False,
 ) -> None:
     """Run a protocol, and analyse what it recorded."""
-    values = gather_values(params, settings)
+    from evrig.protocols.presets import load_preset
+
+    values = gather_values(params, settings, load_preset(protocol, preset) if preset else None)
     if dry_run:
         from evrig.protocols.runner import plan, run_folder
 

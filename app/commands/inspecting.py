@@ -40,8 +40,10 @@ def list_everything() -> None:
     from evrig.analysis.catalog import ANALYSES, load_analysis
     from evrig.app.export import ExportOptions
     from evrig.instruments.rig_file import SHIPPED, rig_names
+    from evrig.instruments.virtual.specimens import SPECIMENS
     from evrig.protocols.catalog import PROTOCOLS, load_protocol
     from evrig.protocols.plan import Labels
+    from evrig.protocols.presets import presets
     from evrig.recordings import ReadOptions
     from evrig.recordings.pairing import PairOptions
     from evrig.recordings.parameters import read_toml
@@ -52,20 +54,27 @@ def list_everything() -> None:
     print("\nProtocols (each also takes its analysis' parameters)")
     for protocol in map(load_protocol, PROTOCOLS.names()):
         _show(protocol.name, protocol.summary, protocol.model)
+        if names := presets(protocol.name):
+            print(f"      presets: {', '.join(names)}")
     _show("every protocol", "", Labels)
     print("\nAnalyses")
     for analysis in map(load_analysis, ANALYSES.names()):
         _show(analysis.name, analysis.summary, analysis.model)
+    print("\nSpecimens of the virtual rig (--set specimen=NAME --set specimen.KEY=VALUE)")
+    for name in SPECIMENS.names():
+        _show(name, "", SPECIMENS.load(name), without="kind")
     print("\nFiles")
     _show("convert", "given with --set", ExportOptions)
     _show("pair", "given with --set", PairOptions)
     _show("read options", "given with --read to info, analyze, convert and pair", ReadOptions)
 
 
-def _show(name: str, summary: str, model: Any) -> None:
+def _show(name: str, summary: str, model: Any, without: str = "") -> None:
     from evrig.app.fields import describe_fields
 
     print(f"  {name}: {summary}")
     for field in describe_fields(model):
+        if field.name == without:
+            continue
         setting = f"{field.name} = {field.default_text}" if field.default_text else field.name
         print(f"      {setting:<42} {field.help}".rstrip())

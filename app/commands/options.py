@@ -43,12 +43,17 @@ def user_errors() -> Iterator[None]:
         raise SystemExit(BAD_INPUT if isinstance(error, BadInput) else FAILED) from None
 
 
-def gather_values(params: Path | None, settings: list[str] | None) -> dict[str, Any]:
-    """`--set` wins over the file. `a.b=1` sets one value of the table `a`."""
+def gather_values(
+    params: Path | None, settings: list[str] | None, preset: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """`--set` wins over the file, and that over the preset. `a.b=1` sets one value of the table `a`."""
     from evrig.recordings.errors import BadInput
     from evrig.recordings.parameters import parse_value, read_toml
 
-    values = read_toml(params) if params else {}
+    given = read_toml(params) if params else {}
+    values = {
+        key: value for key, value in (preset or {}).items() if key.lower() not in map(str.lower, given)
+    } | given
     for setting in settings or ():
         key, equals, text = setting.partition("=")
         if not equals or not key.strip():

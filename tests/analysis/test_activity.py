@@ -18,15 +18,27 @@ def saved(path, events):
 def scattered(count, seconds=2):
     random = np.random.default_rng(4)
     t_us = np.sort(random.integers(seconds * 10**6, size=count))
-    return Events(t_us, random.integers(32, size=count), random.integers(24, size=count), random.random(count) < 0.6)
+    return Events(
+        t_us, random.integers(32, size=count), random.integers(24, size=count), random.random(count) < 0.6
+    )
 
 
 def test_bins_lie_on_a_fixed_grid_and_empty_ones_stay(tmp_path):
     events = Events(7_000_000 + np.array([0, 900, 1500, 2400, 5200]), np.zeros(5), np.zeros(5), np.ones(5))
-    rate = analyze("activity", saved(tmp_path / "r.h5", events), {"bin_ms": 1}, tmp_path / "out").table("rate")
+    rate = analyze("activity", saved(tmp_path / "r.h5", events), {"bin_ms": 1}, tmp_path / "out").table(
+        "rate"
+    )
     assert list(rate["events"]) == [2, 1, 1, 0, 0, 1]
     assert list(rate["time_s"]) == pytest.approx(np.arange(6) / 1000)
-    assert [len(part) for part in time_bins([events[:1], events[1:]], 7_000_000, 1000, 7)] == [2, 1, 1, 0, 0, 1, 0]
+    assert [len(part) for part in time_bins([events[:1], events[1:]], 7_000_000, 1000, 7)] == [
+        2,
+        1,
+        1,
+        0,
+        0,
+        1,
+        0,
+    ]
 
 
 def test_the_images_match_a_dense_accumulation(tmp_path):

@@ -37,7 +37,10 @@ def test_a_users_script_is_run_stored_and_analysed(evrig, tmp_path):
     assert info["recordings"] == ["recordings/0001-level-0.h5", "recordings/0002-level-1.h5"]
     assert info["dose_mj_mm2"] == pytest.approx(1.5)
     assert json.loads((tmp_path / "run/run.json").read_bytes())["protocol_source"] == SCRIPT
-    assert len((tmp_path / "run/analysis/activity/0002-level-1/rate.csv").read_text("utf-8").splitlines()) == 1 + 4
+    assert (
+        len((tmp_path / "run/analysis/activity/0002-level-1/rate.csv").read_text("utf-8").splitlines())
+        == 1 + 4
+    )
 
 
 def test_a_dry_run_gives_time_dose_and_disk_and_writes_nothing(evrig, tmp_path):
@@ -93,7 +96,9 @@ def test_a_broken_rig_file_is_refused_with_its_cause(evrig, tmp_path, old, new, 
     assert cause in refused.err
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("def f(:", "line 11"), ("    1 / 0", "line 11: ZeroDivisionError")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("def f(:", "line 11"), ("    1 / 0", "line 11: ZeroDivisionError")]
+)
 def test_a_fault_in_a_script_is_found_before_any_light(evrig, tmp_path, fault, cause):
     (tmp_path / "mine.py").write_text(SCRIPT + fault, "utf-8")
     refused = evrig("run", tmp_path / "mine.py", "--rig", "virtual", "--out", tmp_path / "run")
@@ -118,7 +123,10 @@ def test_used_folders_and_foreign_files_are_refused(evrig, tmp_path):
 
 def test_the_list_names_rigs_protocols_analyses_and_parameters(evrig):
     out = evrig("list").out
-    assert all(name in out for name in ("virtual:", "characterize:", "activity:", "irradiances_uw_mm2 = [0.1, 0.3, 1.0]"))
+    assert all(
+        name in out
+        for name in ("virtual:", "characterize:", "activity:", "irradiances_uw_mm2 = [0.1, 0.3, 1.0]")
+    )
 
 
 def test_the_demo_runs_outside_the_checkout_from_a_wheel_built_from_its_git_url(tmp_path):
@@ -127,10 +135,14 @@ def test_the_demo_runs_outside_the_checkout_from_a_wheel_built_from_its_git_url(
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     offline = ["--no-deps", "--no-build-isolation", "--no-index"]
     subprocess.run([*pip, "wheel", *offline, "--wheel-dir", tmp_path, f"git+{ROOT.as_uri()}"], check=True)
-    subprocess.run([*pip, "install", *offline, "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
+    subprocess.run(
+        [*pip, "install", *offline, "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True
+    )
     assert {path.name.partition("-")[0] for path in (tmp_path / "site").iterdir()} <= {"evrig", "bin"}
     code = "import evrig.app.cli as cli; print(cli.__file__); cli.main(['demo', '--out', 'demo'])"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True, stdout=subprocess.PIPE)
+    ran = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True, stdout=subprocess.PIPE
+    )
     assert str(tmp_path / "site") in ran.stdout.decode()
     assert "Simulated data" in (tmp_path / "demo/analysis/characterization/report.html").read_text("utf-8")

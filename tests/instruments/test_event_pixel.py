@@ -9,12 +9,21 @@ from evrig.recordings.metadata import Region
 
 SIDE, STEP_S, THRESHOLD = 40, 200e-6, np.log(1.13)
 ELECTRONS_PER_UW_MM2 = 4e7
-IDEAL = {"noise": 0, "mismatch": 0, "leak_hz": 0, "refractory_s": 0, "max_bandwidth_hz": 1e6, "half_bandwidth_electrons_per_s": 0}
+IDEAL = {
+    "noise": 0,
+    "mismatch": 0,
+    "leak_hz": 0,
+    "refractory_s": 0,
+    "max_bandwidth_hz": 1e6,
+    "half_bandwidth_electrons_per_s": 0,
+}
 
 
 def events_under(uw_mm2, first_uw_mm2=None, **physics):
     """Times, and whether each is ON, as the light takes these values step by step."""
-    pixels = Pixels((SIDE, SIDE), PixelPhysics(**IDEAL | physics), ELECTRONS_PER_UW_MM2, np.random.default_rng(1))
+    pixels = Pixels(
+        (SIDE, SIDE), PixelPhysics(**IDEAL | physics), ELECTRONS_PER_UW_MM2, np.random.default_rng(1)
+    )
     pixels.set_threshold(THRESHOLD)
     region, even = Region(0, 0, SIDE, SIDE), np.ones((SIDE, SIDE), np.float32)
     pixels.settle(region, even * (first_uw_mm2 or uw_mm2[0]))
@@ -36,7 +45,9 @@ def test_a_ramp_fires_once_for_each_threshold_and_refractory_time(refractory_s):
     slope_per_s, seconds = 100, 0.1
     times_s, on = events_under(np.exp(slope_per_s * STEP_S * np.arange(1, 501)), 1, refractory_s=refractory_s)
     assert on.all()
-    assert len(times_s) / SIDE**2 / seconds == pytest.approx(1 / (THRESHOLD / slope_per_s + refractory_s), rel=0.01)
+    assert len(times_s) / SIDE**2 / seconds == pytest.approx(
+        1 / (THRESHOLD / slope_per_s + refractory_s), rel=0.01
+    )
 
 
 def test_dimmer_pixels_are_slower():

@@ -19,7 +19,9 @@ waveforms = st.one_of(
         width_s=st.floats(0.01, 0.2),
         period_s=st.just(0.2),
     ),
-    st.builds(Samples, values_a=st.lists(currents, min_size=1, max_size=30).map(tuple), rate_hz=st.floats(1, 100)),
+    st.builds(
+        Samples, values_a=st.lists(currents, min_size=1, max_size=30).map(tuple), rate_hz=st.floats(1, 100)
+    ),
 )
 
 
@@ -37,10 +39,17 @@ def test_a_timeline_keeps_to_its_peak_its_dose_and_its_end(led, duration_s, peri
 
 @pytest.mark.parametrize(
     ("shape", "expected"),
-    [("triangle", [1, 2, 3, 2]), ("sawtooth", [1, 1.5, 2, 2.5]), ("sine", [1, 2, 3, 2]), ("square", [3, 3, 1, 1])],
+    [
+        ("triangle", [1, 2, 3, 2]),
+        ("sawtooth", [1, 1.5, 2, 2.5]),
+        ("sine", [1, 2, 3, 2]),
+        ("square", [3, 3, 1, 1]),
+    ],
 )
 def test_each_shape_at_the_quarters_of_its_cycle(shape, expected):
-    assert Periodic(shape=shape, low_a=1, high_a=3, frequency_hz=0.25).at(np.arange(4.0)) == pytest.approx(expected)
+    assert Periodic(shape=shape, low_a=1, high_a=3, frequency_hz=0.25).at(np.arange(4.0)) == pytest.approx(
+        expected
+    )
 
 
 def test_impossible_timelines_are_refused():

@@ -18,7 +18,12 @@ ONE_SETTING = {"thresholds": 5, "irradiances_uw_mm2": 1, "duration_s": 0.5, "set
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    values = {"thresholds": [2, 5], "irradiances_uw_mm2": [0.1, 1], "dffs": [0.05, 0.1, 0.2, 0.5], "repeats": 1}
+    values = {
+        "thresholds": [2, 5],
+        "irradiances_uw_mm2": [0.1, 1],
+        "dffs": [0.05, 0.1, 0.2, 0.5],
+        "repeats": 1,
+    }
     values |= {"duration_s": 1, "settle_s": 0.5, "reference_every": 10, "sample": "<script>$x$"}
     finished = run("characterize", load_rig("virtual", SMALL), values, tmp_path_factory.mktemp("sweep"))
     return finished, analyze("characterization", finished)
@@ -31,12 +36,19 @@ def test_rate_and_sbr_rise_with_dff(sweep):
 
 
 def test_the_minimum_dff_falls_with_irradiance(sweep):
-    least = sweep[1].table("min_dff").query("threshold == 5").pivot(index="target_sbr", columns="irradiance_uw_mm2", values="min_dff")
+    least = (
+        sweep[1]
+        .table("min_dff")
+        .query("threshold == 5")
+        .pivot(index="target_sbr", columns="irradiance_uw_mm2", values="min_dff")
+    )
     assert (least[1.0] < least[0.1]).all()
 
 
 def test_background_grows_with_light_and_at_lower_thresholds(sweep):
-    background = sweep[1].table("background").set_index(["threshold", "irradiance_uw_mm2"])["background_per_ms"]
+    background = (
+        sweep[1].table("background").set_index(["threshold", "irradiance_uw_mm2"])["background_per_ms"]
+    )
     assert (background[2] > 5 * background[5]).all()
     assert all(background[threshold, 1.0] > background[threshold, 0.1] for threshold in (2, 5))
 
@@ -100,8 +112,12 @@ def test_a_flip_mirror_gives_the_same_answer_as_the_splitter(sweep, tmp_path):
 def test_typed_powers_set_the_calibration_and_a_poor_fit_is_refused(tmp_path):
     rig = load_rig("virtual", SMALL | {"name": "typed", "power_meter": None})
     factors = [
-        run("calibrate-irradiance", rig, {"currents_a": [1, 2], "powers_uw": [power, 2 * power]}, tmp_path / str(power))
-        .record.calibrations["calibrate-irradiance"]["uw_mm2_per_count_rate"]
+        run(
+            "calibrate-irradiance",
+            rig,
+            {"currents_a": [1, 2], "powers_uw": [power, 2 * power]},
+            tmp_path / str(power),
+        ).record.calibrations["calibrate-irradiance"]["uw_mm2_per_count_rate"]
         for power in (1, 3)
     ]
     assert factors[1] / factors[0] == pytest.approx(3, rel=0.01)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evrig.recordings import EvrigError, Events, Triggers, open_recording
+from evrig.recordings import Events, EvrigError, Triggers, open_recording
 from evrig.recordings.clock_fit import fit_clock
 from evrig.recordings.metadata import EventSetup, FrameSetup, Metadata, Region, SyncTrain
 from evrig.recordings.recorder import Recorder
@@ -17,7 +17,9 @@ quick = settings(max_examples=25, derandomize=True, deadline=None)
 def some_events(count, first_us=0, step_us=3):
     random = np.random.default_rng(count)
     t_us = first_us + np.cumsum(random.integers(step_us, size=count))
-    return Events(t_us, random.integers(1280, size=count), random.integers(720, size=count), random.random(count) < 0.4)
+    return Events(
+        t_us, random.integers(1280, size=count), random.integers(720, size=count), random.random(count) < 0.4
+    )
 
 
 def recorder_with(path, events, batch, **metadata):
@@ -35,7 +37,9 @@ def recorder_with(path, events, batch, **metadata):
     batch=st.integers(500, 100_000),
     window=st.tuples(st.floats(0, 1), st.floats(0, 1)),
 )
-def test_what_is_recorded_reads_back_whole_and_by_time(tmp_path_factory, count, first_us, step_us, batch, window):
+def test_what_is_recorded_reads_back_whole_and_by_time(
+    tmp_path_factory, count, first_us, step_us, batch, window
+):
     events = some_events(count, first_us, step_us)
     path = recorder_with(tmp_path_factory.mktemp("r") / "r.h5", events, batch).close()
     recording = open_recording(path)
@@ -67,7 +71,10 @@ def test_a_cut_or_damaged_log_gives_its_intact_start_and_says_so(tmp_path_factor
 
 
 def test_frames_lie_on_the_event_clock_and_losses_are_counted(tmp_path):
-    sync, frames = SyncTrain(first_s=0, period_s=0.1, count=5), FrameSetup(region=Region(0, 0, 4, 3), exposure_s=0.02)
+    sync, frames = (
+        SyncTrain(first_s=0, period_s=0.1, count=5),
+        FrameSetup(region=Region(0, 0, 4, 3), exposure_s=0.02),
+    )
     recorder = recorder_with(tmp_path / "r.h5", some_events(10), 10, sync=sync, frames=frames, duration_s=0.5)
     edges_us = 7000 + 100_010 * np.array([0, 1, 3, 4])
     recorder.add_triggers(Triggers(edges_us, np.zeros(4), np.ones(4)))
@@ -91,7 +98,11 @@ def test_a_recording_is_never_overwritten(tmp_path):
 
 
 @quick
-@given(drift_ppm=st.floats(-200, 200), missing=st.sets(st.integers(3, 5990), max_size=5), glitch=st.integers(3, 5000))
+@given(
+    drift_ppm=st.floats(-200, 200),
+    missing=st.sets(st.integers(3, 5990), max_size=5),
+    glitch=st.integers(3, 5000),
+)
 def test_the_clock_fit_survives_drift_missing_pulses_and_a_glitch(drift_ppm, missing, glitch):
     pulses = np.delete(np.arange(6000), list(missing))
     edges_us = np.rint(5e6 + np.append(pulses, glitch + 0.37) * 0.1 * (1e6 + drift_ppm)).astype(np.int64)

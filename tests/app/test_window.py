@@ -1,0 +1,214 @@
+import psutil
+import pytest
+from _night_rig import is_lit, write_rig
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox
+
+from evrig.analysis.catalog import ANALYSES, load_analysis
+from evrig.app.window.form import Form
+from evrig.instruments import load_rig
+from evrig.protocols import run
+from evrig.protocols.catalog import PROTOCOLS, load_protocol
+from evrig.protocols.presets import presets
+from evrig.recordings import Run
+from evrig.recordings.parameters import BadParameters, parse, read_toml
+
+SCRIPT = """
+from evrig.protocols import *
+
+class Mine(Parameters):
+    {field}: float = 0.0005
+
+def mine(rig, params: Mine):
+    rig.note("answer", text=rig.ask("Which <b>dish</b>?"))
+    rig.record("a", Timeline(duration_s=0.2, led=Constant(level_a=params.{field})))
+"""
+
+
+@pytest.fixture
+def watched(window, user, tmp_path):
+    """The window on a rig whose LED can be seen from outside."""
+    window.rig_bar.use(str(write_rig(tmp_path)))
+    user.wait(lambda: window.link.devices)
+    return window
+
+
+def test_closing_during_a_run_asks_first_then_darkens_and_keeps_the_data(
+    watched, user, tmp_path, monkeypatch
+):
+    user.fill(watched.protocol_pane.form, duration_s=600)
+    user.click(watched.protocol_pane.run_button)
+    user.wait(
+        lambda: watched.runs_pane.shown and "left" in watched.protocol_pane.state.text() and is_lit(tmp_path)
+    )
+    monkeypatch.setattr(QMessageBox, "question", lambda *_, **__: QMessageBox.StandardButton.No)
+    assert not watched.close()
+    assert is_lit(tmp_path)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_, **__: QMessageBox.StandardButton.Yes)
+    assert watched.close()
+    assert not is_lit(tmp_path)
+    cut = Run(watched.runs_pane.shown[0].path, recover=False)
+    assert (cut.status, len(cut.recordings())) == ("aborted", 1)
+
+
+def test_light_by_hand_keeps_to_the_limit_and_goes_off_with_the_window(watched, user, tmp_path):
+    controls = watched.live_pane.controls
+    user.click(controls.light_button)
+    user.wait(lambda: controls.light_button.isChecked())
+    user.type(controls.excitation, "1000", confirm=True)
+    user.wait(lambda: "outside the limit" in controls.error.text())
+    assert controls.excitation.text() == "1"
+    assert is_lit(tmp_path)
+    watched.close()
+    assert not is_lit(tmp_path)
+
+
+def test_a_run_whose_rig_process_is_killed_goes_dark_and_is_offered_at_the_next_start(
+    watched, user, open_window, tmp_path
+):
+    user.fill(watched.protocol_pane.form, duration_s=3, cameras="events")
+    user.click(watched.protocol_pane.run_button)
+    user.wait(lambda: watched.runs_pane.shown)
+    watched.link.process.process.kill()
+    user.wait(lambda: "died" in watched.banner.message.text() and not watched.link.is_busy)
+    assert not is_lit(tmp_path)
+    watched.close()
+
+    again = open_window()
+    user.wait(lambda: "was interrupted with 1 steps left" in again.banner.message.text())
+    assert not is_lit(tmp_path)
+    user.click(again.banner.action_button)
+    user.wait(lambda: again.runs_pane.shown[0].status == "complete")
+
+
+def test_a_script_gets_a_form_that_follows_its_edits_and_may_ask(watched, user, tmp_path):
+    script, pane = tmp_path / "mine.py", watched.protocol_pane
+    script.write_text(SCRIPT.format(field="current_a"), "utf-8")
+    watched.open_source(script)
+    assert pane.form.editors["current_a"].text() == "0.0005"
+    script.write_text(SCRIPT.format(field="level a"), "utf-8")
+    user.wait(lambda: "line 5" in pane.error.text())
+    script.write_text(SCRIPT.format(field="level_a"), "utf-8")
+    user.wait(lambda: "level_a" in pane.form.editors and not pane.error.text())
+    user.fill(pane.form, level_a=50)
+    user.wait(lambda: "outside the limit" in pane.error.text())
+    user.fill(pane.form, level_a=0.5)
+    user.click(pane.run_button)
+    user.wait(lambda: hasattr(watched, "question"))
+    watched.question.setTextValue("the second")
+    watched.question.accept()
+    user.wait(lambda: not watched.link.is_busy)
+    assert "the second" in [entry.get("text") for entry in Run(watched.source).journal()]
+
+
+def test_values_stay_exact_through_form_and_preset_and_errors_lie_beside_their_field(
+    watched, user, monkeypatch
+):
+    pane = watched.protocol_pane
+    user.fill(pane.form, excitation_mw_mm2="0.000512345678901", duration_s="-1", frame_region="1, 2, 30 ,40")
+    user.wait(lambda: "marked" in pane.error.text())
+    assert "greater than 0" in pane.form._errors["duration_s"].text()
+    user.fill(pane.form, duration_s="2")
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("../mine", True))
+    user.menu(pane.more_button.menu(), "Save as a preset…")
+    user.menu(pane.more_button.menu(), "Defaults")
+    assert pane.values() == {}
+    user.menu(pane.more_button.menu(), "mine")
+    assert pane.values() == {
+        "duration_s": 2,
+        "excitation_mw_mm2": 0.000512345678901,
+        "frame_region": [1, 2, 30, 40],
+    }
+
+    choice = pane.form.editors["waveform"]
+    choice.setFocus()
+    no_keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
+    QApplication.sendEvent(
+        choice, QWheelEvent(QPointF(5, 5), QPointF(5, 5), QPoint(), QPoint(0, -120), *no_keys)
+    )
+    assert choice.currentText() == "constant"
+
+
+def test_every_model_and_preset_passes_through_a_form_unchanged(qtbot):
+    form = Form()
+    qtbot.addWidget(form)
+    cases = [(load_analysis(name).model, {}) for name in ANALYSES.names()]
+    for name in PROTOCOLS.names():
+        cases += [
+            (load_protocol(name).model, values) for values in ({}, *map(read_toml, presets(name).values()))
+        ]
+    for model, values in cases:
+        own = {name: value for name, value in values.items() if name in model.model_fields}
+        form.set_model(model)
+        form.set_values(own)
+        assert form.values().keys() <= own.keys()
+        if not any(field.is_required() for field in model.model_fields.values()):
+            assert parse(model, form.values()) == parse(model, own)
+
+
+@pytest.mark.parametrize("text", ["0.1, 0.25", "[0.1,0.25]", "0.1 0.25", "0.1; 0.25", ".1, .25"])
+def test_a_list_is_read_as_people_type_it_but_a_decimal_comma_is_refused(qtbot, text):
+    form, model = Form(), load_protocol("characterize").model
+    qtbot.addWidget(form)
+    form.set_model(model)
+    form.editors["dffs"].setText(text)
+    assert parse(model, form.values()).dffs == (0.1, 0.25)
+    form.editors["dffs"].setText("0,2")
+    with pytest.raises(BadParameters, match="with a point"):
+        form.values()
+
+
+def test_runs_are_searched_and_noted_and_a_failed_analysis_is_tried_again(
+    open_window, user, tmp_path, monkeypatch
+):
+    for sample in ("dish one", "dish two"):
+        run("record", write_rig(tmp_path), {"duration_s": 0.2, "sample": sample, "analysis": "none"})
+    window = open_window()
+    runs, analysis = window.runs_pane, window.analysis_pane
+    user.wait(lambda: len(runs.shown) == 2)
+    user.type(runs.search, "TWO record")
+    user.row(runs.table, 0)
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("bubbles", True))
+    user.click(runs.note_button)
+    user.type(runs.search, "bubbles")
+    assert [found.sample for found in runs.shown] == ["dish two"]
+
+    user.click(analysis.analyse_button)
+    user.wait(lambda: analysis.jobs.worker.pid)
+    psutil.Process(analysis.jobs.worker.pid).kill()
+    user.wait(lambda: "died" in analysis.error.text())
+    user.tab(window, "Jobs")
+    user.click(analysis.retry_button)
+    user.click(analysis.cancel_button)
+    user.wait(lambda: analysis.job_table.rows[0][1] == "cancelled")
+    user.click(analysis.retry_button)
+    user.wait(lambda: analysis.view.result)
+    user.tab(window, "Figures")
+    for name, start in (("rate.svg", b"<?xml"), ("rate.png", b"\x89PNG"), ("rate.csv", b"series,time (s)")):
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, name=name: (str(tmp_path / name), ""))
+        user.click(analysis.view.export_button)
+        user.wait(lambda name=name: name in analysis.view._caption.text())
+        assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_the_rig_editor_writes_a_rig_file_and_names_what_is_wrong(window, user):
+    user.click(window.welcome.real)
+    editor = window.rig_bar.editor
+    user.pick(editor.model_rig, "virtual")
+    user.fill(editor.pages["optics"].form, objective='40x "water"', magnification=-40)
+    user.click(editor.save_button)
+    assert "optics.magnification" in editor.error.text()
+    user.fill(editor.pages["optics"].form, magnification=40)
+    user.click(editor.save_button)
+    assert window.link.rig == load_rig(editor.saved)
+    assert (window.link.rig.optics.objective, window.link.rig.optics.magnification) == ('40x "water"', 40)
+    assert window.link.rig.devices == load_rig("virtual").devices
+
+
+def test_the_window_fits_a_small_screen_and_remembers_its_layout(window, user, open_window):
+    assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 700
+    user.press(window, "Ctrl+4")
+    assert not window.protocol_pane.isVisible()
+    window.close()
+    assert not open_window().protocol_pane.isVisible()

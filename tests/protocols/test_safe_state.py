@@ -1,0 +1,104 @@
+"""The LED is dark on every way out. It is watched from outside, and the devices stay open where they can."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+
+import pytest
+from _night_rig import is_lit, launch, light_changes, wait_for, write_rig
+
+from evrig.instruments import Devices
+from evrig.protocols import Control, plan
+from evrig.protocols.control import RunAborted
+from evrig.protocols.runner import RunFailed, start
+from evrig.recordings import Run
+
+HEAD = "from evrig.protocols import *\nSTEADY = Timeline(duration_s=1, led=Constant(level_a=1))\ndef protocol(rig):\n"
+
+
+@pytest.fixture
+def attempt(tmp_path):
+    """Returns whether the LED was lit when the run ended, before anything was closed."""
+
+    def run(body, control=None, raises=None):
+        (tmp_path / "protocol.py").write_text(HEAD + body, "utf-8")
+        planned = plan(tmp_path / "protocol.py", write_rig(tmp_path))
+        with Devices(planned.rig) as devices:
+            with pytest.raises(raises) if raises else contextlib.nullcontext():
+                start(planned, tmp_path / "run", control, lambda rig: contextlib.nullcontext(devices))
+            assert light_changes(tmp_path)[:, 1].any()
+            return is_lit(tmp_path), Run(tmp_path / "run")
+
+    return run
+
+
+def test_an_abort_darkens_and_keeps_the_cut_recording(attempt):
+    class Impatient(Control):
+        def show_progress(self, progress):
+            if progress.fraction > 0.2:
+                self.abort.set()
+
+    body = "    try: rig.record('a', STEADY)\n    except Exception: pass\n    rig.record('b', STEADY)"
+    lit, run = attempt(body, Impatient(), RunAborted)
+    assert (lit, run.status) == (False, "aborted")
+    (cut,) = run.recordings()
+    assert not cut.metadata.complete and cut.counts.events > 0
+    assert 0.4 * 5 <= run.record.dose_mj_mm2 < 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "status"),
+    [
+        ("1 / 0", RunFailed, "failed"),
+        ("exit(3)", RunFailed, "failed"),
+        ("raise KeyboardInterrupt", KeyboardInterrupt, "aborted"),
+    ],
+)
+def test_a_protocol_that_fails_with_the_light_on_leaves_it_off(attempt, fault, error, status):
+    lit, run = attempt(
+        f"    if not rig.rehearsing:\n        rig.devices.light.shine(1)\n        {fault}", raises=error
+    )
+    assert (lit, run.status) == (False, status)
+    assert status == "aborted" or "line 6" in run.record.message
+
+
+def test_a_protocol_that_forgets_the_light_leaves_it_off(attempt):
+    lit, run = attempt("    if not rig.rehearsing:\n        rig.devices.light.shine(1)")
+    assert (lit, run.status) == (False, "complete")
+
+
+def test_a_pause_is_dark_and_nothing_is_done_twice(attempt, tmp_path):
+    lit_while_paused = []
+
+    class Pausing(Control):
+        def show_progress(self, progress):
+            if progress.paused:
+                lit_while_paused.append(is_lit(tmp_path))
+                threading.Timer(0.05, self.pause.clear).start()
+            elif progress.fraction < 0.2:
+                self.pause.set()
+
+    _, run = attempt("    rig.record('a', STEADY)\n    rig.record('b', STEADY)", Pausing())
+    assert lit_while_paused == [False]
+    assert [(each.metadata.step, each.metadata.complete) for each in run.recordings()] == [
+        ("a", True),
+        ("b", True),
+    ]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group, as a terminal does")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_on_the_command_line_darkens_and_seals(tmp_path, number):
+    rig = write_rig(tmp_path, camera="real_time = true")
+    settings = "--set=duration_s=600", "--set=cameras=events"
+    command = launch(
+        "run", "record", "--rig", rig, *settings, "--out", tmp_path / "run", start_new_session=True
+    )
+    wait_for(lambda: is_lit(tmp_path))
+    os.killpg(command.pid, number)
+    assert command.wait(60) == 1
+    assert not is_lit(tmp_path)
+    assert Run(tmp_path / "run", recover=False).status == "aborted"
+    assert [path.suffix for path in (tmp_path / "run/recordings").iterdir()] == [".h5"]
