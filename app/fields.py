@@ -33,7 +33,7 @@ class FieldView:
 
     @property
     def default_text(self) -> str:
-        return "" if self.default is None else as_toml(self.default)
+        return "" if self.default in (None, "") else as_toml(self.default)
 
 
 def as_toml(value: Any) -> str:
@@ -63,12 +63,12 @@ def _describe(name: str, field: FieldInfo) -> FieldView:
     kind = value_type(field.annotation)
     choices = get_args(kind) if get_origin(kind) is Literal else ()
     limits = [
-        f"{word} {getattr(rule, key):g}"
+        f"{word} {getattr(rule, key):.10g}"
         for key, word in BOUNDS.items()
         for rule in field.metadata
         if getattr(rule, key, None) is not None
     ]
-    allowed = " | ".join(map(str, choices)) or " ".join(limits)
+    allowed = " | ".join(map(str, choices)) or ", ".join(limits)
     extra = field.json_schema_extra
     return FieldView(
         name=name,

@@ -17,7 +17,7 @@ class VirtualClock(Clock):
     """Moves only in `sleep`: at once, or when `paced`, no faster than real time."""
 
     def __init__(self, paced: bool = False) -> None:
-        self.poll_s = 0.015 if paced else 0.05
+        self.poll_s = 0.01 if paced else 0.05
         self._paced = paced
         self._now_s = 0.0
         self._woke_at = time.monotonic()
@@ -26,7 +26,8 @@ class VirtualClock(Clock):
         return self._now_s
 
     def sleep(self, seconds: float) -> None:
+        until_s = self._now_s + seconds
         if self._paced:
             time.sleep(max(self._woke_at + seconds - time.monotonic(), 0))
             self._woke_at = time.monotonic()
-        self._now_s += seconds
+        self._now_s = max(self._now_s, until_s)  # two threads may sleep through the same time

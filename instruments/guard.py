@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
@@ -10,6 +11,17 @@ from typing import Any
 from evrig.instruments.interfaces import DeviceError
 from evrig.instruments.settings import DeviceSettings, Site
 from evrig.recordings.errors import BadInput, EvrigError
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A call that has begun. Calling it waits for the result."""
+
+    is_done: Callable[[], bool]
+    _wait: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        return self._wait()
 
 
 class Guarded:
@@ -32,8 +44,7 @@ class Guarded:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda *arguments, **named: self.begin(method, *arguments, **named)()
 
-    def begin(self, method: str, *arguments: Any, **named: Any) -> Callable[[], Any]:
-        """Start a call, and return the function that waits for it."""
+    def begin(self, method: str, *arguments: Any, **named: Any) -> "Pending":
         call = self._submit(partial(getattr(self._device, method), *arguments, **named))
         timeout_s = self._timeout_s and self._timeout_s + self._slow_calls.get(method, 0)
         return partial(self._result, call, method, timeout_s)

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from evrig.instruments.guard import Pending
 from evrig.protocols.acquisition import route_light
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 IDLE_LIGHT_S = 120  # light that nobody has touched for this long goes off
 FRAME_INTERVAL_S = 0.1
+STALLED_S = 5
 STATE_INTERVAL_S = 0.25
 
 
@@ -29,6 +31,7 @@ class LiveView:
         self.is_running = False
         self._wanted = False
         self._exposure_s = 0.02
+        self._snap: Pending | None = None
         self._excitation_mw_mm2 = self._dose_mj_mm2 = 0.0
         self._counted_at = self._touched_at = self._snapped_at = self._reported_at = time.monotonic()
 
@@ -67,14 +70,16 @@ class LiveView:
 
     def suspend(self) -> None:
         """Dark, with the cameras at rest. If it is still wanted, the view starts again when the rig is idle."""
-        if self.is_running and self._station.rig.event_camera:
-            self._station.devices.event_camera.stop()
         if self._excitation_mw_mm2:
             self._station.devices.darken()
+        if self.is_running and self._station.rig.event_camera:
+            self._station.devices.event_camera.stop()
+        if self._snap:
+            self._snap()
         self.forget()
 
     def forget(self) -> None:
-        self.is_running = False
+        self.is_running, self._snap = False, None
         self.note_darkness()
 
     def note_darkness(self) -> None:
@@ -104,9 +109,17 @@ class LiveView:
         devices.clock.sleep(max(devices.clock.poll_s, 0.005))
         if rig.event_camera:
             station.show_events(devices.event_camera.read().events)
-        if rig.frame_camera and time.monotonic() - self._snapped_at > FRAME_INTERVAL_S:
-            station.show_frame(devices.frame_camera.snap(), self._frame_region)
-            self._snapped_at = time.monotonic()
+        if rig.frame_camera:
+            self._tend_frames()
+
+    def _tend_frames(self) -> None:
+        """A long exposure does not hold the events up."""
+        camera, waited_s = self._station.devices["frame_camera"], time.monotonic() - self._snapped_at
+        if self._snap and (self._snap.is_done() or waited_s > self._exposure_s + STALLED_S):
+            snap, self._snap = self._snap, None
+            self._station.show_frame(snap(), self._frame_region)
+        elif not self._snap and waited_s > FRAME_INTERVAL_S:
+            self._snap, self._snapped_at = camera.begin("snap"), time.monotonic()
 
     def _count_dose(self) -> None:
         since, self._counted_at = self._counted_at, time.monotonic()

@@ -14,7 +14,7 @@ from evrig.instruments.rig_file import RigFile
 from evrig.recordings.data import Events
 from evrig.recordings.metadata import Region
 
-INTERVAL_S = 0.025
+INTERVAL_S = 0.018
 RING_EVENTS = 2**21
 EVENT_SERIAL, FRAME_SERIAL, EVENTS_PER_S, RING_WANTED, RING_BEGUN, RING_WRITTEN = range(6)
 

@@ -45,7 +45,7 @@ class Desk(QObject):
         self._worker = Worker(low_priority=False)
         self._awaiting = Awaiting(self)
         self._wanted: dict[object, tuple[Callable[..., Any], tuple[Any, ...], Then | None, Then | None]] = {}
-        self.is_busy = False
+        self.is_busy = self._is_closed = False
 
     def ask(
         self,
@@ -59,7 +59,7 @@ class Desk(QObject):
         self._next()
 
     def _next(self) -> None:
-        if self.is_busy or not self._wanted:
+        if self.is_busy or self._is_closed or not self._wanted:
             return
         function, arguments, then, failed = self._wanted.pop(next(iter(self._wanted)))
         self.is_busy = True
@@ -75,6 +75,6 @@ class Desk(QObject):
             handler(value)
 
     def close(self) -> None:
-        self._wanted.clear()
+        self._is_closed = True
         self._awaiting.forget()
         self._worker.close()

@@ -67,7 +67,9 @@ class LiveControls(QWidget):
         column(row(*groups[:3], STRETCH), row(*groups[3:], STRETCH), self.error, into=self, margin=0)
         link.rig_changed.connect(self._rig_changed)
         link.devices_changed.connect(self._enable)
+        link.devices_changed.connect(lambda: self._show_positions(link.devices))
         link.busy_changed.connect(self._enable)
+        link.busy_changed.connect(self._restore)
         link.live.connect(self._show_state)
         self._rig_changed()
 
@@ -85,6 +87,18 @@ class LiveControls(QWidget):
         if rig and rig.filter_wheel:
             self.filter.refill(rig.filter_wheel.filters)
         self._enable()
+
+    def _restore(self, busy: bool) -> None:
+        """A run leaves the devices as its last step had them."""
+        rig, process = self._link.rig, self._link.process
+        if not busy and rig and process and process.is_alive and self._link.devices:
+            if rig.event_camera:
+                self._link.call(jobs.set_threshold, int(self.threshold.value), failed=lambda _: None)
+            self._link.call(jobs.connect, then=self._show_positions, failed=lambda _: None)
+
+    def _show_positions(self, devices: dict[str, Any]) -> None:
+        for choice, role, key in ((self.filter, "filter_wheel", "filter"), (self.port, "light_path", "port")):
+            choice.setCurrentIndex(choice.findText(str(devices.get(role, {}).get(key))))
 
     def _enable(self) -> None:
         self.setEnabled(bool(self._link.devices) and not self._link.is_busy)

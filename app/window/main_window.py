@@ -26,8 +26,10 @@ from evrig.app.window.targets_pane import TargetsPane
 from evrig.app.window.theme import THEMES, apply_theme
 from evrig.app.window.welcome import Welcome
 from evrig.app.window.widgets import as_text, panel, remembered
+from evrig.instruments.rig_file import RigFile
 from evrig.protocols import jobs
 from evrig.recordings.errors import EvrigError
+from evrig.recordings.parameters import parse
 from evrig.recordings.run import Run, read_record
 
 
@@ -164,8 +166,9 @@ class MainWindow(QMainWindow):
             self.warn(str(error))
 
     def resume(self, path: Path) -> None:
-        if self.link.rig is None:
-            self.rig_bar.use(str(read_record(path).rig.get("origin") or "virtual"))
+        stored, present = parse(RigFile, read_record(path).rig, f"the rig stored in {path}"), self.link.rig
+        if not self.link.is_busy and (present is None or present.devices != stored.devices):
+            self.link.open(stored)
         self.docks.bring_up("Protocol")
         self.protocol_pane.start(jobs.resume, path, False)
 

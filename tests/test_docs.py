@@ -1,0 +1,76 @@
+"""The manual's commands and code run, and its links lead somewhere.
+
+A block runs if it is fenced as sh, python or toml alone, or with a title, which saves it as that file.
+What needs hardware, a cluster or a user's own file is fenced with "manual" after the language.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evrig.analysis import StoredResult
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+BLOCK = re.compile(r'^```(sh|python|toml)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+ANY_SHELL_BLOCK = re.compile(r"^```sh.*\n((?:.*\n)*?)```", re.MULTILINE)
+
+
+def commands(text):
+    return [
+        words[1:]
+        for line in text.replace("\\\n", " ").splitlines()
+        if (words := shlex.split(line, True))[:1] == ["evrig"]
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_in_their_order(page, evrig, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, title, text in BLOCK.findall(page.read_text("utf-8")):
+        if title:
+            Path(title).write_text(text, "utf-8")
+        elif language == "python":
+            exec(text, names)
+        elif language == "sh":
+            for words in commands(text):
+                ran = evrig(*words)
+                assert ran.status == 0, f"{words}: {ran.err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_of_a_page_has_options_that_exist_and_every_link_a_target(page, evrig):
+    text = page.read_text("utf-8")
+    for words in commands("".join(ANY_SHELL_BLOCK.findall(text))):
+        usage = evrig(*words[:1], "--help")
+        assert usage.status == 0
+        assert all(word.partition("=")[0] in usage.out for word in words if word.startswith("--")), words
+    for target in re.findall(r"\]\((?!http)([^)#\s]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_example_package_adds_a_device_a_protocol_and_an_analysis(tmp_path):
+    source = shutil.copytree(ROOT / "docs/example-plugin", tmp_path / "source")
+    offline = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path / "site", source], check=True
+    )
+    (tmp_path / "power.txt").write_text("4.5", "utf-8")
+    virtual = (ROOT / "resources/rigs/virtual.toml").read_text("utf-8")
+    meter = '[power_meter]\ndriver = "text-file"\nfile = "power.txt"'
+    (tmp_path / "rig.toml").write_text(virtual.replace('[power_meter]\ndriver = "virtual"', meter), "utf-8")
+    path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-m", "evrig.app", "run", "flashes", "--rig", "rig.toml", "--out", "run"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, check=True)
+
+    result = StoredResult(tmp_path / "run/analysis/on-share")
+    share = result.table("on_share")["share"]
+    assert result.numbers["power_uw"] == 4.5
+    assert share[2] > 0.8 > 0.5 > share[3]
