@@ -16,6 +16,7 @@ ANALYSES = Registry(
     "evrig.analyses",
     {
         "activity": "evrig.analysis.activity:activity",
+        "calcium": "evrig.analysis.calcium:calcium",
         "characterization": "evrig.analysis.characterization:characterization",
         "flow": "evrig.analysis.flow:flow",
         "beads": "evrig.analysis.beads:beads",

@@ -16,6 +16,7 @@ from evrig.recordings.text_tables import read_numbers
 
 SPECIMENS_BY_ANALYSIS = {
     "activity": "pollen",
+    "calcium": "culture",
     "flow": "vessels",
 }
 FLOW_SETTLE_S = 0.06  # under bright plasma, the light coming on floods the event camera

@@ -56,6 +56,16 @@ class DmdCalibration(Calibration):
         return np.array(self.frames.matrix) @ np.linalg.inv(self.events.matrix).astype(float)
 
 
+class CameraRegistration(Calibration):
+    """Where the sCMOS's pixels lie on the event sensor."""
+
+    protocol: ClassVar[str] = "register-cameras"
+    frames_to_events: tuple[tuple[float, float, float], ...]  # 3 x 3, acting on (x, y, 1) of the whole sensor
+    frame_points: tuple[tuple[float, float], ...]
+    event_points: tuple[tuple[float, float], ...]
+    residual_px: float
+
+
 Kind = TypeVar("Kind", bound=Calibration)
 
 

@@ -1,0 +1,68 @@
+"""Score traces against the sCMOS's, and methods against each other."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import signal, stats
+
+from evrig.analysis.calcium.trains import Array
+
+STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
+
+
+def scores(traces: Array, reference: Array, times_s: Array) -> dict[str, Array]:
+    """For each ROI. Both lose their line first. A trace that is constant has no PCC."""
+    own, true = (_without_line(each, times_s) for each in (traces, reference))
+    shared, own_power, true_power = (
+        np.mean(a * b, axis=1) for a, b in ((own, true), (own, own), (true, true))
+    )
+    own_power, true_power = (np.where(power > 1e-16, power, np.nan) for power in (own_power, true_power))
+    period_s = np.median(np.diff(times_s))
+    return {
+        "pcc": shared / np.sqrt(own_power * true_power),
+        "gain": shared / true_power,
+        "rmse": np.sqrt(np.mean((own - true) ** 2, axis=1)),
+        "lag_s": np.array([_lag(a, b) for a, b in zip(own, true, strict=True)]) * period_s,
+    }
+
+
+def _without_line(traces: Array, times_s: Array) -> Array:
+    since_s = times_s - times_s.mean()
+    return (
+        traces
+        - traces.mean(axis=1, keepdims=True)
+        - np.outer(traces @ since_s / (since_s @ since_s), since_s)
+    )
+
+
+def _lag(own: Array, true: Array) -> float:
+    """In frames. It is reported, and never used to raise a PCC."""
+    if not np.isfinite([own, true]).all():
+        return np.nan
+    match = signal.correlate(own, true)
+    best = int(np.clip(match.argmax(), 1, len(match) - 2))
+    before, top, after = match[best - 1 : best + 2]
+    return best - (len(true) - 1) + (after - before) / (2 * max(2 * top - before - after, 1e-30))
+
+
+def paired_tests(pccs: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """The first method against each other one: two-sided t-tests on the ROIs' PCCs, with Holm's correction."""
+    (name, own), *others = pccs.items()
+    rows: list[dict[str, Any]] = []
+    for other, theirs in others:
+        both = np.isfinite(own) & np.isfinite(theirs)
+        if both.sum() < 2 or not np.ptp((own - theirs)[both]):
+            continue
+        pair = np.array([own[both], theirs[both]])
+        test, fisher = (
+            stats.ttest_rel(*pair),
+            stats.ttest_rel(*np.arctanh(np.clip(pair, -1 + 1e-9, 1 - 1e-9))),
+        )
+        stars = next((mark for level, mark in STARS if test.pvalue < level), "ns")
+        rows.append({"method": name, "against": other, "rois": int(both.sum()), "t": test.statistic})
+        rows[-1] |= {"p": test.pvalue, "significance": stars, "p_fisher_z": fisher.pvalue}
+    corrected = 0.0
+    for rank, row in enumerate(sorted(rows, key=lambda row: row["p"])):
+        row["p_holm"] = corrected = max(corrected, min((len(rows) - rank) * row["p"], 1))
+    return rows

@@ -1,0 +1,101 @@
+"""Recordings from the virtual rig with their truth, for the calcium benchmark and tests."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from scipy import signal
+
+from evrig.instruments.devices import Devices
+from evrig.instruments.rig_file import load_rig
+from evrig.instruments.virtual.bench import Bench
+from evrig.protocols.runner import plan, start
+from evrig.recordings import Run
+
+
+@dataclass
+class Scene:
+    """`dff` is [ROI, bin]: what a noiseless sCMOS would give."""
+
+    folder: Path
+
+    def __post_init__(self):
+        self.run = Run(self.folder / "run")
+        self.recording = self.run.recordings()[-1]
+        self.rois = self.folder / "rois.tif"
+        self.labels = tifffile.imread(self.rois)
+        self.truth = dict(np.load(self.folder / "truth.npz"))
+        self.dff = self.truth["dff"]
+
+
+class Witness:
+    """Stands on the bench beside the cameras, and notes the light on each ROI pixel."""
+
+    def __init__(self, bench, view, labels_on_specimen):
+        self.bench, self.view, self.times_s, self.light = bench, view, [], []
+        y, x = np.indices(view.shape)
+        matrix = view.to(bench.specimen_view(0))
+        column, row, _ = np.rint(matrix @ [x.ravel(), y.ravel(), np.ones(x.size)]).astype(int) + 1
+        padded = np.pad(labels_on_specimen, 1)
+        row, column = row.clip(0, padded.shape[0] - 1), column.clip(0, padded.shape[1] - 1)
+        self.labels = padded[row, column].reshape(view.shape)
+        self.to_sensor = np.linalg.inv(matrix)
+
+    def observe(self, stretch):
+        seen = self.view.sees(stretch.last.emission, stretch.last.view)
+        self.times_s.append(stretch.stop_s)
+        self.light.append(seen[self.labels > 0] * self.bench.specimen.unbleached)
+
+    def dff(self, start_s, bins, rate_hz):
+        within = (np.arange(4 * bins) + 0.5) / (4 * rate_hz) + start_s
+        light, owners = np.array(self.light), self.labels[self.labels > 0]
+        traces = []
+        for number in np.unique(owners):
+            own = np.array([np.interp(within, self.times_s, row) for row in light[:, owners == number].T])
+            own = own.reshape(-1, bins, 4).mean(axis=2)
+            traces.append((signal.detrend(own) / own.mean(axis=1, keepdims=True)).mean(axis=0))
+        return np.array(traces).reshape(-1, bins)
+
+
+def scene_rig(specimen, seed=0, size=(160, 120), **sensor):
+    camera = {"width": size[0], "height": size[1], "offset_um": (0, 0), **sensor}
+    frames = {"width": round(size[0] * 1.4), "height": round(size[1] * 1.4), "offset_um": (-3, 2)}
+    simulation = {"seed": seed, "specimen": specimen}
+    return load_rig("virtual", {"event_camera": camera, "frame_camera": frames, "simulation": simulation})
+
+
+def simulate(folder, rig, duration_s, rate_hz=10, labels=None, **record):
+    """`labels` lie on the specimen's grid; by default they are its somata. A folder that is filled is reused."""
+    folder = Path(folder)
+    if (folder / "truth.npz").exists():
+        return Scene(folder)
+    witnesses = []
+
+    @contextmanager
+    def opener(rig):
+        with Devices(rig) as devices:
+            bench = Bench.of(devices.site)
+            camera = rig.event_camera
+            view = camera.view((camera.height, camera.width), rig.event_um_per_px)
+            witnesses.append(Witness(bench, view, bench.specimen.somata if labels is None else labels))
+            bench.observers.append(witnesses[0])
+            yield devices
+
+    values = {"duration_s": duration_s, "cameras": "events", "analysis": "calcium", **record}
+    start(plan("record", rig, values), folder / "run", opener=opener)
+    witness, bins = witnesses[0], round(duration_s * rate_hz)
+    specimen, start_s = witness.bench.specimen, witness.bench.starts_s[-1]
+    truth = {"dff": witness.dff(start_s, bins, rate_hz)}
+    if hasattr(specimen, "firing"):
+        firing = specimen.firing
+        truth |= {"onsets_s": firing.times_s - start_s, "cells": firing.cells, "sizes": firing.sizes}
+        times_s = start_s + (np.arange(bins) + 0.5) / rate_hz
+        truth["own"] = np.array([firing.at(time_s) * specimen.dffs for time_s in times_s]).T
+        truth |= {"decays_s": firing.decays_s, "dffs": specimen.dffs}
+        if hasattr(specimen, "shift_px"):
+            truth["shifts_px"] = [witness.to_sensor[:2, :2] @ specimen.shift_px(t) for t in times_s]
+    tifffile.imwrite(folder / "rois.tif", witness.labels.astype(np.uint16))
+    np.savez(folder / "truth.npz", **truth)
+    return Scene(folder)
