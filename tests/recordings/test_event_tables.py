@@ -61,7 +61,7 @@ def test_text_gives_exact_times_in_any_usual_form(tmp_path, make_events, head, l
 
 
 def test_a_column_that_never_changes_is_not_the_time(tmp_path):
-    (tmp_path / "a.txt").write_text("0 1 2 1\n900 1 2 0\n1500 1 2 1\n")
+    (tmp_path / "a.txt").write_text("0 5 2 1\n900 5 2 0\n1500 5 2 1\n")
     assert open_recording(tmp_path / "a.txt").read_events().t_us.tolist() == [0, 900, 1500]
 
 
