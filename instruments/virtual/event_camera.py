@@ -34,10 +34,12 @@ class SimulatedSensor(Mounting, EventSensor, PixelPhysics):
 
 
 class DvxplorerSettings(DvxplorerSensor, SimulatedSensor):
+    timeout_s: PositiveFloat = 300  # or else the real sensor's would be inherited
     readout_us: ClassVar[int] = 200
 
 
 class Imx636Settings(Imx636Sensor, SimulatedSensor):
+    timeout_s: PositiveFloat = 300
     readout_us: ClassVar[int] = 1
 
 
