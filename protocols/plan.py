@@ -91,6 +91,7 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
     analysis = None if analysis in (None, "none") else load_analysis(analysis)
     model = analysis.model if analysis else Parameters
     _refuse_unknown(rest, protocol.model, Labels, model)
+    rest |= getattr(params, "for_analysis", {})  # values that both take
     analysis_params = parse(model, rest).model_dump(mode="json", exclude_unset=True)
     rig = _with_specimen(rig, parse(Labels, labels), params)
 
