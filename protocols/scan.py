@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from evrig.analysis.superres import Setup
 from evrig.instruments.interfaces import Readout
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant
@@ -35,6 +36,13 @@ class Usual(NamedTuple):
 USUAL_BY_ANALYSIS = {
     "beads": Usual("beads", ((-110, 0), (110, 0)), 2.2, 20, settle_s=0.06),
 }
+# A loop some pixels wide meets edges of every direction. It is slow, so that dim pixels keep up.
+LOOP_UM = ((-1, -3), (2.5, -2), (3, 1.5), (-0.5, 3), (-3, 0.5), (-1, -3))
+SUPERRES_BY_SETUP = {
+    "inspection": Usual("target", LOOP_UM, 0.03, 10, settle_s=0.1),
+    "screening": Usual("tissue", LOOP_UM, 0.03, 4, settle_s=0.1),
+    "holography": Usual("hologram", LOOP_UM, 0.03, 4, settle_s=0.1),
+}
 
 
 class Scan(Parameters):
@@ -44,8 +52,11 @@ class Scan(Parameters):
         max_length=MAX_WAYPOINTS,
         description="Waypoints [[x, y], ...] from where the stage stands; empty for the analysis' usual path",
     )
-    speed_mm_s: float | None = Field(None, gt=0, le=1000, description="Empty for the usual; 2.2 for beads")
+    speed_mm_s: float | None = Field(
+        None, gt=0, le=1000, description="Empty for the usual; 2.2 for beads, 0.03 for superres"
+    )
     analysis: str = Field("beads", description="Runs when the recording ends; none for no analysis")
+    setup: Setup | None = Field(None, description="For superres; empty for screening")
     cameras: Literal["both", "events", "frames"] = "both"
     excitation_mw_mm2: float = Field(3, gt=0, description="At the sample")
     threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")
@@ -72,7 +83,13 @@ class Scan(Parameters):
         return self
 
     @property
+    def for_analysis(self) -> dict[str, Any]:
+        return {"setup": self.setup} if self.setup else {}
+
+    @property
     def usual(self) -> Usual:
+        if self.analysis.strip().lower() == "superres":
+            return SUPERRES_BY_SETUP[self.setup or "screening"]
         return USUAL_BY_ANALYSIS.get(self.analysis.strip().lower(), USUAL_BY_ANALYSIS["beads"])
 
     @property

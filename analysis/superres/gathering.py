@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from evrig.analysis.kernels.binning import count_image, without
 from evrig.analysis.kernels.frames import dark_counts
 from evrig.analysis.kernels.hot_pixels import hot_pixels
+from evrig.analysis.kernels.stated import settled_span_us
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.measurement import Measurement
-from evrig.recordings.data import Frame, grey
+from evrig.recordings.data import Events, Frame, grey
 from evrig.recordings.errors import BadInput
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
@@ -25,12 +26,8 @@ MOST_FRAMES = 64
 
 def gather(recording: Recording, frame_file: Path | None) -> Measurement:
     """With the frame at the reference time only, as its camera took it."""
-    if not 0 < recording.counts.events <= MOST_EVENTS:
-        raise BadInput(
-            f"{recording.path} holds {recording.counts.events} events, and super-resolution takes 1 to "
-            f"{MOST_EVENTS}; cut a longer recording in time or to a region"
-        )
-    shape, (start_us, stop_us) = recording.shape, recording.span_us
+    shape, (start_us, stop_us) = recording.shape, settled_span_us(recording)
+    events = _events(recording, start_us, stop_us)
     frames = []
     if frame_file:
         frames = [Frame(start_us, stop_us - start_us, _read_frame(frame_file, recording))]
@@ -41,10 +38,11 @@ def gather(recording: Recording, frame_file: Path | None) -> Measurement:
         )
     if min(shape) < SMALLEST_SIDE:
         raise BadInput(f"{shape[1]} x {shape[0]} pixels are too few; {SMALLEST_SIDE} a side are needed")
-    events = recording.read_events().in_time_order().between(start_us, stop_us)
     hot = hot_pixels(count_image([events], shape).sum(axis=0), recording.duration_s)
     reference_us = frames[0].t_us + frames[0].exposure_us / 2 if frames else (start_us + stop_us) / 2
-    return Measurement(without(events, hot), ~hot, (start_us, stop_us), reference_us, frames)
+    return Measurement(
+        without(events, hot), ~hot, (start_us, stop_us), reference_us, frames, recording.span_us[0]
+    )
 
 
 def with_more_frames(data: Measurement, recording: Recording, path: Trajectory) -> Measurement:
@@ -64,9 +62,23 @@ def camera_scale(recording: Recording) -> float | None:
     return None
 
 
+def _events(recording: Recording, start_us: int, stop_us: int) -> Events:
+    chunks, count = [], 0
+    for chunk in recording.events(start_us, stop_us):
+        chunks.append(chunk)
+        if (count := count + len(chunk)) > MOST_EVENTS:
+            raise BadInput(
+                f"{recording.path} holds over {MOST_EVENTS // 10**6} million events, the most that "
+                "super-resolution takes; cut it in time or to a region"
+            )
+    if not count:
+        raise BadInput(f"{recording.path} holds no events, so there is no motion to resolve anything from")
+    return Events.join(chunks).in_time_order()
+
+
 def _middles_us(recording: Recording) -> dict[int, float]:
     """By number, of the frames whose exposure the events cover, or all but a sliver of it."""
-    times, (start_us, stop_us) = recording.frame_times, recording.span_us
+    times, (start_us, stop_us) = recording.frame_times, settled_span_us(recording)
     sliver_us = 0.05 * times.exposure_us + 1000
     covered = (times.t_us + sliver_us >= start_us) & (times.t_us + times.exposure_us - sliver_us <= stop_us)
     return {int(n): float(times.t_us[n] + times.exposure_us[n] / 2) for n in np.flatnonzero(covered)}

@@ -20,6 +20,7 @@ class Measurement:
     span_us: tuple[int, int]
     reference_us: float  # the picture is that of this moment
     frames: list[Frame] = field(default_factory=list)  # on the events' grid, and NaN where nothing is known
+    start_us: int = 0  # of the recording, from which times are told
 
     @property
     def shape(self) -> tuple[int, int]:

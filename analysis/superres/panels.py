@@ -62,7 +62,7 @@ def add_picture(
         most = 0.3 * float(np.nanmean(images["frame"]))
         figures.append(Picture("Occlusion", images["occlusion"], "signed", caption, (-most, most)))
 
-    time_s = (path.t_us - data.span_us[0]) / 1e6
+    time_s = (path.t_us - data.start_us) / 1e6
     x_px, y_px = path.xy_px.T
     costs = [
         Series(np.arange(len(c)), np.divide(c, max(c[0], 1e-12)), f"round {n}")
@@ -80,7 +80,7 @@ def add_picture(
         "scale": scale,
         "events": len(data.events),
         "frames": len(data.frames),
-        "reference_time_s": (data.reference_us - data.span_us[0]) / 1e6,
+        "reference_time_s": (data.reference_us - data.start_us) / 1e6,
         "stitched": (region.height, region.width) != data.shape,
         "origin_px": [region.x, region.y],
     }
