@@ -47,7 +47,7 @@ class Guarded:
     def begin(self, method: str, *arguments: Any, **named: Any) -> "Pending":
         call = self._submit(partial(getattr(self._device, method), *arguments, **named))
         timeout_s = self._timeout_s and self._timeout_s + self._slow_calls.get(method, 0)
-        return partial(self._result, call, method, timeout_s)
+        return Pending(call.done, partial(self._result, call, method, timeout_s))
 
     def close(self) -> None:
         self._result(self._finish(), "close", self._timeout_s)

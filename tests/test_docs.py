@@ -18,7 +18,7 @@ from evrig.analysis import StoredResult
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-BLOCK = re.compile(r'^```(sh|python|toml)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(sh|python|toml)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 ANY_SHELL_BLOCK = re.compile(r"^```sh.*\n((?:.*\n)*?)```", re.MULTILINE)
 
 

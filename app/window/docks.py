@@ -1,6 +1,6 @@
 """Where the panes lie: as the user left them, or laid out for a kind of work."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
 Area = Qt.DockWidgetArea
@@ -18,8 +18,9 @@ LAYOUTS = {
 }
 
 
-class Docks:
+class Docks(QObject):
     def __init__(self, window: QMainWindow) -> None:
+        super().__init__(window)
         self._window = window
         self.docks: dict[str, QDockWidget] = {}
         self._areas: dict[str, str] = {}
@@ -32,7 +33,9 @@ class Docks:
         self.docks[title], self._areas[title] = QDockWidget(title, self._window), area
         self.docks[title].setObjectName(title)
         self.docks[title].setWidget(pane)
-        self.docks[title].visibilityChanged.connect(self._drop_double_titles)
+        self.docks[title].visibilityChanged.connect(
+            self._drop_double_titles, Qt.ConnectionType.QueuedConnection
+        )
         self._window.addDockWidget(AREAS[area], self.docks[title])
 
     def _drop_double_titles(self) -> None:
