@@ -19,6 +19,7 @@ from evrig.recordings.exporters.nwb import add_rois
 from evrig.recordings.recording import Recording
 
 UNIX_US = (10**15, 4 * 10**15)  # from 2001 to 2096
+TRACE_TABLES = ("traces", "demixed", "global_subtracted", "scmos_traces")  # those that hold ΔF/F₀
 MAX_LED_SAMPLES = 5_000_000
 
 
@@ -129,7 +130,7 @@ def _add_result(
         f"evrig {summary.software_version}, analysis {summary.analysis}: {json.dumps(summary.parameters)}"
     )
     add_traces = add_rois(session, masks, options.um_per_px or (setup.um_per_px if setup else None), method)
-    for name in (name for name in result.table_names() if "traces" in name):
+    for name in (name for name in TRACE_TABLES if name in result.table_names()):
         table = result.table(name)
         numbers = [number for number in masks.numbers if f"roi_{number}" in table]
         if "time_s" not in table or not numbers:

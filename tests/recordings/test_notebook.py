@@ -1,5 +1,8 @@
 """Opening, slicing and analysing from Python."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -23,6 +26,16 @@ def test_a_cut_gives_arrays_and_tables_timed_from_its_own_start(recording):
     assert part.read_frames().shape == (2, 20, 30)
     assert part.read_frames()[:, 0, 0].tolist() == [2, 3]
     assert part.table("frames").t_us.tolist() == [21_500, 31_500]
+
+
+def test_the_documented_h5py_snippet_reads_a_second(tmp_path, monkeypatch, in_memory, make_events):
+    events, names = make_events(200_000), {}
+    write_hdf5(in_memory(events, frames=[Frame(0, 1, np.ones((2, 3)))]), tmp_path / "0001-record.h5")
+    page = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(import h5py.*?)```", page, re.DOTALL)[1], names)
+    start_us = events.t_us[0] + 500_000
+    assert np.array_equal(names["x"][names["inside"]], events.between(start_us, start_us + 10**6).x)
 
 
 def test_an_analysis_takes_a_cut(recording, tmp_path):
