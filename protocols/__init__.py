@@ -10,6 +10,7 @@ from evrig.protocols.control import Control
 from evrig.protocols.rig import Rig
 from evrig.protocols.runner import carry_on, plan, start
 from evrig.protocols.step import Frames
+from evrig.protocols.wiring_check import check_rig
 from evrig.recordings.parameters import Parameters
 from evrig.recordings.run import Run
 
@@ -23,6 +24,7 @@ __all__ = [
     "Rig",
     "Samples",
     "Timeline",
+    "check_rig",
     "plan",
     "resume",
     "run",
