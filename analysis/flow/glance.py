@@ -20,7 +20,7 @@ def glance(
     sampler = Sampler(placed([line], shape), shape, WIDTH_PX)
     source = kymographs.of_events([events], sampler, kymographs.event_row_us(events), um_per_px or 1, span_us)
     (trace,) = trace_lines(source, WINDOW_MS, (0, (span_us[1] - span_us[0]) / 1e6))
-    picture = panels.kymograph("", trace, um_per_px or 1, True, panels.legible_s(trace))
+    picture = panels.kymograph("", trace, um_per_px or 1, True, panels.legible_s(trace) / 2)
     if not um_per_px:
         picture = replace(picture, x_label="along the line (px)")
     if not trace.flowing.any():

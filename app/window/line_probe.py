@@ -22,8 +22,7 @@ class LineProbe(QWidget):
         self._desk, self._editor = desk, editor
         self.speed, self.kymograph = label(wrap=True), FigureView()
         self.speed.setToolTip("Positive from the line's first point to its last, with the s.d. over time")
-        self.kymograph.setFixedHeight(150)
-        column(self.speed, self.kymograph, into=self, margin=0)
+        column(self.speed, (self.kymograph, 1), into=self, margin=0)
         self.follow_editor()
 
     @property

@@ -41,8 +41,7 @@ class Player(QWidget):
         self.light.hide()
         self.editor = ShapeEditor(self.events, self.events.box, LINE_TOOLS)
         self.probe = LineProbe(desk, self.editor)
-        self.editor.changed.connect(self.probe.follow_editor)
-        self.editor.changed.connect(self._seek)
+        self.editor.changed.connect(self._line_changed)
         self._cursor = pg.InfiniteLine(pen="#E69F00")
         self.scrubber = QSlider(Qt.Orientation.Horizontal)
         self.scrubber.valueChanged.connect(self._seek)
@@ -53,9 +52,8 @@ class Player(QWidget):
         self._playing.timeout.connect(self._advance)
         column(
             self.recording_choice,
-            (row((self.events, 1), (self.frames, 1)), 1),
+            (row((self.events, 1), (self.frames, 1), (self.probe, 1)), 1),
             self.editor,
-            self.probe,
             self.light,
             self.scrubber,
             row(self.play_button, "Bin", self.bin, label("ms", "faint"), (self.time, 1)),
@@ -124,6 +122,11 @@ class Player(QWidget):
                 self.light.addItem(mark)
         self._set_bin(self.bin.value)
         self.scrubber.setValue(self.scrubber.maximum() // 2)
+
+    def _line_changed(self) -> None:
+        self.probe.follow_editor()
+        self.frames.setVisible(bool(self.reel and self.reel.has_frames) and self.probe.line is None)
+        self._seek()
 
     def _set_bin(self, bin_ms: float) -> None:
         if not SHORTEST_BIN_MS <= bin_ms <= LONGEST_BIN_MS:
