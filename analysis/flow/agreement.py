@@ -17,6 +17,7 @@ from evrig.recordings.recording import Recording
 
 LEAST_FRAMES = 16
 LEAST_MATCH = 0.6
+USUAL_SPACING_UM = 15
 STRETCH_S = 0.5
 COLUMNS = ["line", "time_s", "events_mm_s", "frames_mm_s", "aliased"]
 
@@ -71,13 +72,21 @@ def compare(
     )
     theirs = trace_lines(source, window_ms, traces[0].excerpt_s)
     rows = [
-        (number, *pair, ours.flux_cells_s * source.row_s > 0.5)
+        (number, *pair, _is_aliased(ours, source.row_s))
         for number, (ours, other) in enumerate(zip(traces, theirs, strict=True), 1)
         for pair in _stretch_means(ours, other)
     ]
     return Comparison(
         mapped, theirs, pd.DataFrame(rows, columns=COLUMNS).astype({"aliased": bool}), um_per_px / scale
     )
+
+
+def _is_aliased(events: Trace, frame_s: float) -> bool:
+    """With under two frames for each cell."""
+    counted = np.isfinite(events.flux_cells_s)
+    return (
+        events.flux_cells_s if counted else abs(events.mean_mm_s) * 1000 / USUAL_SPACING_UM
+    ) * frame_s > 0.5
 
 
 def _ridges(picture: NDArray[Any]) -> NDArray[Any]:

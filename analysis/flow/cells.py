@@ -7,18 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-SITE_PX = 3
+SITE_UM = 2.0
 DRIFT_S = 0.3
 HYSTERESIS = 0.8  # of the level's s.d.
 
 
-def site_of(columns: int) -> slice:
-    return slice((columns - SITE_PX) // 2, (columns + SITE_PX) // 2)
-
-
-def site_level(kymograph: NDArray[Any], of_events: bool) -> NDArray[np.float64]:
+def site_level(kymograph: NDArray[Any], um_per_px: float, of_events: bool) -> NDArray[np.float64]:
     """The brightness there, on any scale."""
-    values = kymograph[:, site_of(kymograph.shape[1])].sum(axis=1, dtype=float)
+    columns = min(max(round(SITE_UM / um_per_px), 1), kymograph.shape[1])
+    values = kymograph[:, (kymograph.shape[1] - columns) // 2 :][:, :columns].sum(axis=1, dtype=float)
     return np.cumsum(values - values.mean()) if of_events else values
 
 

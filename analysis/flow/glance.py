@@ -27,6 +27,6 @@ def glance(
         return picture, "No flow is seen along the line."
     speeds, unit = trace.speed_mm_s[trace.flowing], "mm/s" if um_per_px else "px/ms"
     return picture, (
-        f"{trace.mean_mm_s:+.3g} ± {np.std(speeds):.2g} {unit} · {trace.flux_cells_s:.0f} cells/s · "
+        f"{trace.mean_mm_s:+.3g} ± {np.std(speeds):.2g} {unit} · {panels.flux_text(trace)} · "
         f"confidence {trace.confidence.mean():.2f}"
     )

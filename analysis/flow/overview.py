@@ -11,6 +11,7 @@ from evrig.analysis.flow.kymographs import SHORTEST_ROW_US, event_row_us
 from evrig.analysis.kernels.binning import AccumulationSpread, bin_count, count_image
 from evrig.analysis.kernels.hot_pixels import hot_pixels
 from evrig.analysis.kernels.stated import settled_span_us
+from evrig.analysis.kernels.streams import read_ahead
 from evrig.recordings.data import Events, grey
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
@@ -36,7 +37,7 @@ def survey_events(recording: Recording, progress: Callable[[float], None]) -> Ov
 
     def chunks() -> Iterator[Events]:
         nonlocal row_us, most_events
-        for events in recording.events(start_us, stop_us):
+        for events in read_ahead(recording.events(start_us, stop_us)):
             spread.add(events)
             if len(events) > 2 * most_events:
                 row_us, most_events = event_row_us(events), len(events)

@@ -16,7 +16,7 @@ from evrig.recordings.rois import Circle, Mask
 
 PLOTTED_LINES, KYMOGRAPHS, COMPARED_KYMOGRAPHS = 8, 4, 2
 SITE_RADIUS_PX = 2.0
-SHOWN_CELLS = 15
+SHOWN_UM = 200  # of travel
 
 
 def speeds(traces: list[Trace], tables: dict[str, Any]) -> list[Figure]:
@@ -46,8 +46,14 @@ def kymographs(traces: list[Trace], um_per_px: float, of_events: bool) -> list[F
     ]
 
 
+def flux_text(trace: Trace) -> str:
+    return (
+        f"{trace.flux_cells_s:.3g} cells/s" if np.isfinite(trace.flux_cells_s) else "cells cannot be counted"
+    )
+
+
 def legible_s(trace: Trace) -> float:
-    return SHOWN_CELLS / trace.flux_cells_s if trace.flux_cells_s > 0 else np.inf
+    return SHOWN_UM / 1000 / np.abs(trace.speed_mm_s[trace.flowing]).mean() if trace.flowing.any() else np.inf
 
 
 def kymograph(title: str, trace: Trace, um_per_px: float, of_events: bool, longest_s: float) -> Picture:
@@ -84,9 +90,7 @@ def passage(
         Series(time_s[shown], on[shown], "ON", colour=ON_COLOUR),
         Series(time_s[shown], -off[shown], "OFF", colour=OFF_COLOUR),
     ]
-    caption = (
-        f"At the middle of line {number}. A cell gives OFF and then ON: {trace.flux_cells_s:.3g} cells/s."
-    )
+    caption = f"At the middle of line {number}. A cell gives OFF and then ON: {flux_text(trace)}."
     return [Plot("Red-cell passages", "time (s)", "events per pixel in 1 ms", series, caption, wide=True)]
 
 

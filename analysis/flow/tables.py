@@ -11,7 +11,6 @@ from evrig.analysis.flow.rhythm import pulse, stalls_s
 from evrig.analysis.flow.tracing import Trace
 from evrig.analysis.result import Result
 
-LONGEST_STEP_UM = 4.0  # from frame to frame; with more, cells slip past uncounted
 VESSEL_COLUMNS = [
     "line", "speed_mm_s", "sd_mm_s", "median_mm_s", "confidence", "flowing_share", "flux_cells_s", "cells_per_mm",
     "pulse_hz", "pulsatility", "stalls", "stalled_s", "length_um", "x0", "y0", "x1", "y1",
@@ -27,7 +26,7 @@ def tabulate(source: Kymographs, lines: list[Points], traces: list[Trace], short
         row |= {"stalls": len(spans_s), "stalled_s": np.diff(spans_s).sum()}
         row |= {"length_um": (len(points) - 1) * source.um_per_px}
         row |= dict(zip(("x0", "y0", "x1", "y1"), points[[0, -1]].round(2).flat, strict=True))
-        rows.append(row | (_while_flowing(trace, source) if trace.flowing.any() else {}))
+        rows.append(row | (_while_flowing(trace) if trace.flowing.any() else {}))
     vessels = pd.DataFrame(rows, columns=VESSEL_COLUMNS)
     velocity = {"line": np.repeat(vessels.line.to_numpy(int), [len(trace.time_s) for trace in traces])}
     for name in ("time_s", "speed_mm_s", "confidence"):
@@ -62,16 +61,13 @@ def tabulate(source: Kymographs, lines: list[Points], traces: list[Trace], short
     return result
 
 
-def _while_flowing(trace: Trace, source: Kymographs) -> dict[str, Any]:
+def _while_flowing(trace: Trace) -> dict[str, Any]:
     speeds = trace.speed_mm_s[trace.flowing]
-    pace_mm_s = np.abs(speeds).mean()
-    countable = source.of_events or pace_mm_s * 1000 * source.row_s < LONGEST_STEP_UM
-    flux_cells_s = trace.flux_cells_s if countable else np.nan
     return {
         "speed_mm_s": trace.mean_mm_s,
         "sd_mm_s": speeds.std(),
         "median_mm_s": np.median(speeds),
         "confidence": trace.confidence[trace.flowing].mean(),
-        "flux_cells_s": flux_cells_s,
-        "cells_per_mm": flux_cells_s / pace_mm_s,
+        "flux_cells_s": trace.flux_cells_s,
+        "cells_per_mm": trace.flux_cells_s / np.abs(speeds).mean(),
     } | dict(zip(("pulse_hz", "pulsatility"), pulse(trace), strict=True))

@@ -12,9 +12,15 @@ from numpy.typing import NDArray
 from evrig.analysis.flow.cells import cell_rows, site_level
 from evrig.analysis.flow.kymographs import Kymographs
 from evrig.analysis.flow.velocimetry import MARGIN_HOPS, streak_speeds
+from evrig.analysis.kernels.streams import read_ahead
+from evrig.recordings.errors import BadInput
 
 BLOCK_HOPS = 100
+MAX_BLOCK_VALUES = 150_000_000
 LEAST_HOP_ROWS = 4
+FLICKER_UM = 40  # over a longer line, what changes all along it at once is flicker and no cell
+LONGEST_STEP_UM = 4.0  # from row to row; with more, cells slip past uncounted
+COUNTING_CONFIDENCE = 0.45  # with less, noise passes for cells
 SHOWN_ROW_S = 0.001
 Floats = NDArray[np.float64]
 
@@ -28,7 +34,7 @@ class Trace:
     speed_mm_s: Floats  # NaN where no flow is seen
     confidence: Floats
     energy: Floats
-    cells: Floats  # that pass the line's middle
+    cells: Floats  # that pass the line's middle; NaN where they cannot be counted
     excerpt: NDArray[np.float32]  # of the kymograph, [time, place]
     excerpt_s: tuple[float, float]
 
@@ -43,7 +49,8 @@ class Trace:
     @property
     def flux_cells_s(self) -> float:
         """While it flows."""
-        return float(self.cells[self.flowing].mean() / self.hop_s) if self.flowing.any() else np.nan
+        cells = self.cells[self.flowing & np.isfinite(self.cells)]
+        return float(cells.mean() / self.hop_s) if 2 * len(cells) > self.flowing.sum() else np.nan
 
     def reversed(self) -> "Trace":
         return replace(self, speed_mm_s=-self.speed_mm_s, excerpt=self.excerpt[:, ::-1])
@@ -62,10 +69,14 @@ def trace_lines(
     if not source.spans:
         return []
     hop_rows = hop_rows_of(window_ms, source.row_s)
+    if min((BLOCK_HOPS + 3 * MARGIN_HOPS) * hop_rows, source.rows) * len(source.gains) > MAX_BLOCK_VALUES:
+        raise BadInput(
+            f"{len(source.gains)} px of lines are too many for windows of {window_ms:g} ms; shorten either"
+        )
     excerpt = _Excerpt(source, excerpt_s)
     parts = []
     with ThreadPoolExecutor(2) as pool:
-        for block, first, own in _with_margins(source.blocks, hop_rows):
+        for block, first, own in read_ahead(_with_margins(source.blocks, hop_rows)):
             measure = partial(_measure, source, block, hop_rows)
             parts.append(np.array(list(pool.map(measure, source.spans)))[..., own])
             excerpt.take(block, first)
@@ -81,9 +92,18 @@ def trace_lines(
 
 def _measure(source: Kymographs, block: NDArray[Any], hop_rows: int, span: slice) -> Floats:
     kymograph = block[:, span] * source.gains[span]
+    if kymograph.shape[1] * source.um_per_px >= FLICKER_UM:
+        kymograph -= kymograph.mean(axis=1, keepdims=True)
     speeds = streak_speeds(kymograph, hop_rows)
-    passing = cell_rows(site_level(kymograph, source.of_events), source.row_s)
-    return np.array([*speeds, np.bincount(passing // hop_rows, minlength=len(speeds.energy))])
+    passing = cell_rows(site_level(kymograph, source.um_per_px, source.of_events), source.row_s)
+    cells = np.bincount(passing // hop_rows, minlength=len(speeds.energy)).astype(float)
+    found = np.isfinite(speeds.px_per_row)
+    if found.any() and (
+        np.median(np.abs(speeds.px_per_row[found])) * source.um_per_px > LONGEST_STEP_UM
+        or np.median(speeds.confidence[found]) < COUNTING_CONFIDENCE
+    ):
+        cells[:] = np.nan
+    return np.array([*speeds, cells])
 
 
 def _with_margins(blocks: Iterator[NDArray[Any]], hop_rows: int) -> Iterator[tuple[NDArray[Any], int, slice]]:

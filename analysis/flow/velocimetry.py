@@ -19,6 +19,7 @@ MARGIN_HOPS = 10  # what an estimate needs on either side
 LEAST_SCORE = 5.0
 LEAST_CONFIDENCE = 0.1
 LEAST_COVERAGE = 0.4
+ALIAS_MARGIN = 0.15
 AGREEMENT = 0.35
 
 
@@ -44,7 +45,7 @@ def streak_speeds(kymograph: NDArray[Any], hop_rows: int) -> Speeds:
         rows = ndimage.zoom(rows, (zoom, 1), mode="reflect", grid_mode=True)
     else:
         zoom, least_px, reach = 1, 3.0, min(round(0.7 * rows.shape[1]), MAX_SHIFT_PX)
-        rows = _smooth_without_flicker(rows)
+        rows = _smoothed(rows)
     lags, sums, moments = correlate(rows, hop_rows * zoom, LONGEST_LAG_HOPS * hop_rows * zoom, reach)
     half_hop = np.abs(lags - hop_rows * zoom / 2).argmin()
     squared_change = moments[:, half_hop, SQUARES] - 2 * sums[:, half_hop, PRODUCT, reach]
@@ -80,16 +81,12 @@ def _covers_most(found: NDArray[np.bool_], energy: NDArray[np.float64]) -> bool:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _smooth_without_flicker(rows: Any) -> Any:
+def _smoothed(rows: Any) -> Any:
     smooth = np.empty((rows.shape[0], rows.shape[1] - 2), np.float32)
     for row in range(len(rows)):
-        values, out, total = rows[row], smooth[row], np.float32(0)
+        values, out = rows[row], smooth[row]
         for s in range(len(out)):
             out[s] = values[s] + values[s + 1] + values[s + 1] + values[s + 2]
-            total += out[s]
-        mean = total / np.float32(len(out))
-        for s in range(len(out)):
-            out[s] -= mean
     return smooth
 
 
@@ -128,25 +125,25 @@ def _search(
             for shift in range(reach + 1):
                 one_way = rho[lag, reach + shift] - rho[lag, reach - shift]
                 scores[lag, shift] = one_way * np.sqrt(samples[lag] * overlap[shift] / 2)
-        speed, score = _best_ray(lags, scores, least_px)
+        speed, score = _best_ray(lags, scores)
         if score >= LEAST_SCORE:
             for _ in range(2):  # the second time, with the lags that suit the better speed
                 speed, sure = _climb(lags, rho, samples, overlap, least_px, speed)
-            if sure >= LEAST_CONFIDENCE:
+            if sure >= LEAST_CONFIDENCE and not _is_alias(lags, rho, samples, least_px, speed):
                 speeds[hop], confidence[hop] = speed, min(sure, 1.0)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _best_ray(lags: Any, scores: Any, least_px: float) -> tuple[float, float]:
+def _best_ray(lags: Any, scores: Any) -> tuple[float, float]:
     """Flicker and standing patterns correlate alike both ways, so they score nothing."""
     reach = scores.shape[1] - 1
     best_speed = best = 0.0
-    speed = least_px / lags[-1]
+    speed = 1 / lags[-1]
     while speed * lags[0] < reach - 1:
         total, count = 0.0, 0
         for lag in range(len(lags)):
             shift = speed * lags[lag]
-            if least_px <= shift < reach - 1:
+            if 1 <= shift < reach - 1:
                 whole = int(shift)
                 total += scores[lag, whole] + (shift - whole) * (scores[lag, whole + 1] - scores[lag, whole])
                 count += 1
@@ -183,6 +180,22 @@ def _climb(
             return speed, here - _along(lags, rho, weights, -speed)
         speed += step if above > below else -step
     return 0.0, 0.0
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _is_alias(lags: Any, rho: Any, samples: Any, least_px: float, speed: float) -> bool:
+    """Whether, at the ray's first lag, the cells match clearly better at another shift."""
+    reach, lag = rho.shape[1] // 2, 0
+    while lag < len(lags) - 1 and abs(speed) * lags[lag] < least_px:
+        lag += 1
+    here = best = -1.0
+    for shift in range(-reach * 3 // 4, reach * 3 // 4 + 1):
+        if abs(shift) >= least_px:
+            best = max(best, rho[lag, reach + shift])
+    for shift in range(-reach, reach + 1):
+        if abs(shift - speed * lags[lag]) < 1.5:
+            here = max(here, rho[lag, reach + shift])
+    return best - here > ALIAS_MARGIN + 3 / np.sqrt(samples[lag] + 1)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

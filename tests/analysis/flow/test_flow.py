@@ -173,3 +173,23 @@ def test_a_virtual_run_finds_the_network_and_agrees_with_the_frames(tmp_path):
     titles = " ".join(figure.title for figure in result.figures())
     for panel in ("sCMOS", "Accumulated", "deviation", "10 ms", "1 ms", "Kymograph", "passages", "Agreement"):
         assert panel in titles
+
+
+@pytest.mark.parametrize(("um_per_px", "speed_mm_s", "columns"), [(2, 0.2, 80), (0.2, 2, 28)])
+def test_coarse_pixels_and_short_lines_give_no_bias(
+    scenes, event_file, lines_file, result_of, um_per_px, speed_mm_s, columns
+):
+    scenes.x, scenes.y = scenes.x * um_per_px, (scenes.y - 30) * um_per_px
+    vessel = scenes.vessel((0, 0), (1, 0), lambda time_ms: speed_mm_s * time_ms)
+    events = event_file([vessel], 100 / speed_mm_s, 0.5 / speed_mm_s)
+    result = result_of("flow", events, lines=lines_file((5, 30, 5 + columns, 30)), um_per_px=um_per_px)
+    assert result.tables["vessels"].speed_mm_s[0] == pytest.approx(speed_mm_s, rel=0.02)
+
+
+@pytest.mark.parametrize(("analysis", "table"), [("flow", "velocity"), ("beads", "tracks")])
+def test_a_file_with_nothing_to_see_still_gets_its_table(event_file, evrig, tmp_path, analysis, table):
+    done = evrig(
+        "analyze", analysis, event_file([], 100, 5), "--set", "um_per_px=1", "--out", tmp_path / "out"
+    )
+    assert done.status == 0 and "No " in done.err
+    assert StoredResult(tmp_path / "out").table(table).speed_mm_s.empty
