@@ -1,11 +1,14 @@
 """Names for things that are imported only when they are used."""
 
 import pkgutil
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
 from evrig.recordings.errors import BadInput
 from evrig.recordings.parameters import unknown
+
+_installed: Any = cache(entry_points)  # looking for them takes tens of milliseconds
 
 
 class Registry:
@@ -20,9 +23,7 @@ class Registry:
         return list(self._targets())
 
     def __contains__(self, name: str) -> bool:
-        return (
-            name in self._built_in or name in self._targets()
-        )  # looking for entry points takes milliseconds
+        return name in self._built_in or name in self._targets()
 
     def load(self, name: str) -> Any:
         key = name.strip().lower()
@@ -32,5 +33,5 @@ class Registry:
         return pkgutil.resolve_name(target)
 
     def _targets(self) -> dict[str, str]:
-        added = {entry.name.lower(): entry.value for entry in entry_points(group=self._group)}
+        added = {entry.name.lower(): entry.value for entry in _installed().select(group=self._group)}
         return self._built_in | {name: target for name, target in added.items() if name not in self._built_in}

@@ -1,12 +1,13 @@
 """Find a run, and do something with it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QInputDialog, QLineEdit, QWidget
 
-from evrig.app.window.background import Desk
+from evrig.app.window.background import Awaiting, Desk
 from evrig.app.window.comparison import Comparison
 from evrig.app.window.result_view import reveal
 from evrig.app.window.tables import TextTable
@@ -27,7 +28,7 @@ class RunsPane(QWidget):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self._desk = desk
+        self._desk, self._awaiting = desk, Awaiting(self)
         self.runs: dict[Path, Listed] = {}
         self.shown: list[Listed] = []
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
@@ -59,12 +60,13 @@ class RunsPane(QWidget):
         self._filter()
 
     def reload(self) -> None:
-        self._desk.ask(self, list_runs, [data_folder() / "runs", data_folder() / "queues"], then=self._take)
+        reader = ThreadPoolExecutor(1)  # the desk's process would take longer to start than this to finish
+        folders = [data_folder() / "runs", data_folder() / "queues"]
+        self._awaiting.add(reader.submit(list_runs, folders), self._take, None)
+        reader.shutdown(wait=False)
 
     def _take(self, runs: list[Listed]) -> None:
-        self.runs = {run.path: run for run in runs} | {
-            path: listed(path) for path in self.runs if path.exists()
-        }
+        self.runs |= {run.path: run for run in runs}
         self._filter()
         self.loaded.emit()
 
