@@ -1,7 +1,7 @@
 """How a camera's or a projector's pixels lie on the specimen."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numba
@@ -46,10 +46,12 @@ class View:
         shift = np.array(self.centre_um) - linear @ (np.array(self.shape[::-1]) - 1) / 2
         return np.vstack([np.column_stack([linear, shift]), [0, 0, 1]])
 
+    @lru_cache(64)  # noqa: B019 (views are small values)
     def to(self, other: "View") -> Matrix:
         """From pixels of this view to those of the other."""
         return np.linalg.inv(other.to_um).astype(float) @ self.to_um
 
+    @lru_cache(64)  # noqa: B019
     def covered_by(self, *others: "View") -> Region:
         """The smallest rectangle of this view's pixels that holds the others. It may be empty."""
         corners = np.hstack([other.to(self)[:2] @ other._corners() for other in others])
