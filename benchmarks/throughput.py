@@ -24,6 +24,7 @@ from evrig.protocols.acquisition import Acquisition
 from evrig.protocols.control import Control
 from evrig.protocols.step import Frames, Step
 from evrig.recordings import open_recording
+from evrig.recordings.errors import EvrigError
 from evrig.recordings.parameters import parse
 
 SIDE, QUEUE_S = 2400, 1.0
@@ -171,8 +172,12 @@ def measure(frame_hz, events_per_s, duration_s, folder):
 
 
 if __name__ == "__main__":
-    duration_s = 120 if "--full" in sys.argv else 20
+    duration_s, rows = 120 if "--full" in sys.argv else 20, []
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict("os.environ", EVRIG_HOME=folder):
-        rows = [measure(10, 10e6, duration_s, Path(folder)), measure(20, 20e6, duration_s // 2, Path(folder))]
+        for times in (1, 2):  # the paper's rates, and twice those
+            try:
+                rows.append(measure(10 * times, 10e6 * times, duration_s // times, Path(folder)))
+            except EvrigError as error:
+                rows.append([f"{times} times the rates", *[""] * 7, str(error)])
     header = ["load", "frames kept", "events kept", "most frames waiting", "events' worst wait, ms"]
     table("Both cameras at once", [*header, "cores used", "written, MB/s", "sealing, s", "flagged"], rows)

@@ -154,6 +154,7 @@ class Acquisition:
         while self._elapsed_s() < timeline.duration_s or not devices.timing.is_done():
             self._clock.sleep(min(poll_s, max(timeline.duration_s - self._elapsed_s(), 0.001)))
             self._control.check()
+            polled_s = self._elapsed_s()
             self._poll()
             breaks_before, breaks_passed = (
                 breaks_passed,
@@ -164,7 +165,7 @@ class Acquisition:
                 return
             if self._elapsed_s() - checked_s >= HEALTH_INTERVAL_S:
                 checked_s = self._elapsed_s()
-                self._check_health()
+                self._check_health(polled_s)
                 show_progress(min(checked_s, timeline.duration_s))
 
     def _elapsed_s(self) -> float:
@@ -222,23 +223,24 @@ class Acquisition:
         if brightest >= full_scale and np.count_nonzero(image >= full_scale) > SATURATED_SHARE * image.size:
             self._saturated += 1
 
-    def _check_health(self) -> None:
-        devices, step, elapsed_s = self._devices, self._step, self._elapsed_s()
+    def _check_health(self, polled_s: float) -> None:
+        """As of the last poll's start: time since then may have gone to the disk, and is no device's fault."""
+        devices, step = self._devices, self._step
         went_out = bool(step.timeline.led.peak_a) and not step.watch and not devices.light.is_lit()
         self._control.check()  # "all off" also puts the light out
         if went_out:
             raise DeviceError(
                 f"the {devices['light'].label} switched itself off; look at its interlock and its heat"
             )
-        devices.timing.is_done()
+        done = devices.timing.is_done()
         if len(step.patterns):
             devices.projector.describe()
-        if elapsed_s > step.timeline.duration_s * 1.001 + SILENCE_S:
+        if not done and polled_s > step.timeline.duration_s * 1.001 + SILENCE_S:
             raise DeviceError(
                 f"the {devices['timing'].label} did not finish within {SILENCE_S:g} s of its time"
             )
         for camera, used in (("event", step.events), ("frame", step.frames)):
-            if used and elapsed_s - self._heard_s[camera] > SILENCE_S + 2 * step.timeline.sync_period_s:
+            if used and polled_s - self._heard_s[camera] > SILENCE_S + 2 * step.timeline.sync_period_s:
                 label = devices[f"{camera}_camera"].label
                 raise DeviceError(
                     f"the {label} sent nothing for {SILENCE_S:g} s; look at its data and trigger cables"

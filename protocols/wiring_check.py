@@ -84,7 +84,7 @@ def _findings(devices: Devices, probes: Probes) -> Iterator[Finding]:
             continue
         in_the_way = IN_THE_BEAM & listed if subject.startswith("light to") else set()
         if missing := sorted(in_the_way.union(needed) - working):
-            yield Finding(subject, "skipped", f"it needs the {' and the '.join(map(_name, missing))}")
+            yield Finding(subject, "skipped", f"it needs the {', the '.join(map(_name, missing))}")
             continue
         try:
             yield Finding(subject, "ok", *probe())

@@ -24,7 +24,14 @@ class Core:
     """Its public methods are the core's, under pycromanager's names."""
 
     def __init__(self, bench, monkeypatch, model, camera, wheel, stage, dmd):
-        self._bench, self._model = bench, model
+        self._bench, self._model, self._pulses_s = bench, model, []
+        observe = camera.observe
+
+        def stamp(stretch):
+            self._pulses_s += [time_s for time_s, rising in stretch.sync_edges if rising]
+            observe(stretch)
+
+        camera.observe = stamp
         self._camera, self._wheel, self._stage = bench.plug(camera, "sync to frames"), wheel, stage
         self.units = {label: Unit(bench) for label in (CAMERA, WHEEL, PATH, STAGE)}
         if dmd:
@@ -142,21 +149,19 @@ class Core:
         assert stop_on_overflow and self._is_triggered() and not self._running
         self._camera.configure(self._exposure_ms / 1000, self._roi)
         self._camera.arm(10**9, 0)
+        self._pulses_s = []
         self._running, self._wanted, self._taken, self._since_s = True, count, 0, self._bench.now_s()
 
     def is_sequence_running(self):
         self.units[CAMERA].hang_if_stalled()
         self._running &= not self.units[CAMERA].fault
-        sync = self._bench.lines["sync"]
         for pulse, image in self._camera.read():
             self._overflowed |= self._running and len(self._buffer) >= self.buffer_frames
             self._running &= not self._overflowed
             if self._running:
                 tags = {"ImageNumber": str(self._taken)}
                 if self._model == "kinetix22":
-                    tags["PVCAM-TimeStampBOF"] = str(
-                        int((sync.edges_s[sync.rising][pulse] - self._since_s) * 1e4)
-                    )
+                    tags["PVCAM-TimeStampBOF"] = str(int((self._pulses_s[pulse] - self._since_s) * 1e4))
                 self._buffer.append(SimpleNamespace(pix=image, tags=tags))
                 self._taken += 1
                 self._running = self._taken < self._wanted

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evrig.protocols import Control
 from evrig.protocols.runner import RunFailed
 from evrig.recordings.readers import open_recording
 from evrig.recordings.run import Run
@@ -105,3 +106,16 @@ def test_a_device_that_comes_back_is_set_up_again_and_the_step_is_repeated(emula
     )
     assert run.status == "complete" and whole.metadata.complete and not cut.metadata.complete
     assert whole.metadata.read_backs["event_camera"]["threshold"] == 3
+
+
+@pytest.mark.parametrize("duration_s", [0.5, 4.5])
+def test_a_computer_that_hangs_for_seconds_blames_no_device_and_loses_nothing(emulated, duration_s):
+    class SlowDisk(Control):
+        def show_frame(self, image, region):
+            if lab.bench.starts_s and lab.bench.time_s < lab.bench.starts_s[0] + 1:
+                lab.clock.sleep(4)
+
+    lab = emulated(physics=SMALL, projector=None)
+    run = lab.run("record", {"duration_s": duration_s, "exposure_ms": 10}, SlowDisk())
+    (recording,) = map(open_recording, run.path.glob("recordings/*.h5"))
+    assert recording.frame_count == 10 * duration_s and not recording.metadata.problems
