@@ -101,7 +101,8 @@ class _Camera(VirtualEventCamera):
         if self._fault == "refuse":
             raise OSError("the device is busy")
         super().start()
-        self._reads, self._delivered, self._began_s = 0, 0, time.monotonic() - self._bench.clock.now_s()
+        self._reads, self._delivered = 0, 0
+        self._began_s, self._began_at = self._bench.clock.now_s(), time.monotonic()
 
     def read(self):
         self._reads += 1
@@ -114,9 +115,13 @@ class _Camera(VirtualEventCamera):
             self.stop()
         readout = super().read()
         if self._settings.real_time:
-            time.sleep(max(self._began_s + self._bench.clock.now_s() - time.monotonic(), 0))
+            elapsed_s = self._bench.clock.now_s() - self._began_s
+            time.sleep(max(self._began_at + elapsed_s - time.monotonic(), 0))
+            self._began_at = max(
+                self._began_at, time.monotonic() - elapsed_s
+            )  # it never runs fast to catch up
             self._delivered += len(readout.events)
-            _append(self._settings.folder / "reads.txt", self._delivered, self._reads)
+            _append(self._settings.folder / "reads.txt", self._delivered, self._reads, elapsed_s)
         return readout
 
 
@@ -146,8 +151,8 @@ def _journal_bytes(run):
     return (run / "journal.jsonl").stat().st_size if (run / "journal.jsonl").exists() else 0
 
 
-def _lost_s(folder, run, killed_at):
-    """How long before the kill the camera gave the last events that can be recovered. None between steps."""
+def _lost_s(folder, run):
+    """The span, on the rig's clock, of events that the camera gave and that cannot be recovered. None between steps."""
     logs, reads = list(run.glob("recordings/*.log")), _rows(folder / "reads.txt")
     if not logs or not len(reads) or (cut := Run(run).recordings()[-1]).metadata.complete:
         return None
@@ -155,9 +160,7 @@ def _lost_s(folder, run, killed_at):
     if not cut.metadata.events or reads[0, 0] < _last_start(run):
         return None
     assert cut.path.stem == logs[0].stem
-    missing = reads[reads[:, 1] > cut.counts.events]
-    kept = reads[reads[:, 1] <= cut.counts.events]
-    return killed_at - (kept[-1, 0] if len(kept) else reads[0, 0]) if len(missing) else 0.0
+    return reads[-1, 3] - reads[reads[:, 1] <= cut.counts.events, 3].max(initial=0)
 
 
 def _last_start(run):
@@ -200,7 +203,7 @@ def kill_and_resume(folder, kills, seed, settings):
                 )
         sealed = digests(run) | sealed
         if number % 10 != 8 and (run / "run.json").exists():  # the others are left for `resume` to recover
-            losses_s.append(_lost_s(folder, run, killed_at))
+            losses_s.append(_lost_s(folder, run))
     assert launch("resume", run).wait(900) == 0
     assert sealed.items() <= digests(run).items(), "a sealed recording has changed"
     finished = Run(run)

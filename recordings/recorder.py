@@ -103,13 +103,16 @@ class Recorder:
         blocks = iter(self._blocks.get, None)
         synced_at = time.monotonic()
         try:
-            with self._file:
+            # A busy disk can take seconds to sync. Blocks must reach the system meanwhile, or a crash loses them.
+            with self._file, ThreadPoolExecutor(1, "sync") as syncer:
+                syncing: Future[None] | None = None
                 for block in blocks:
                     self._file.write(block.result())
                     self._file.flush()
-                    if time.monotonic() - synced_at > SYNC_INTERVAL_S:
-                        os.fsync(self._file.fileno())
-                        synced_at = time.monotonic()
+                    if time.monotonic() - synced_at > SYNC_INTERVAL_S and (not syncing or syncing.done()):
+                        if syncing:
+                            syncing.result()
+                        syncing, synced_at = syncer.submit(os.fsync, self._file.fileno()), time.monotonic()
         except Exception as error:
             self._failure = error
             for _ in blocks:  # keeps the caller from waiting on a full queue

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from threading import Event
 from types import SimpleNamespace
 
 import pytest
@@ -19,7 +20,8 @@ from _night_rig import (
 )
 
 from evrig.protocols import awake, runner
-from evrig.recordings import BadInput, EvrigError, Run
+from evrig.recordings import BadInput, Events, EvrigError, Run, open_recording, recorder
+from evrig.recordings.metadata import Metadata
 
 HEAD = "from evrig.protocols import *\nSTEADY = Timeline(duration_s=0.3, led=Constant(level_a=1))\n"
 PULSE = "Timeline(duration_s=0.3, led=PulseTrain(peaks_a=(1,), width_s=0.1, period_s=0.2))"
@@ -267,3 +269,20 @@ def test_a_pending_windows_restart_is_found(monkeypatch):
     assert not awake.restart_is_pending("win32")
     keys[awake.PENDING_RESTART] = SimpleNamespace(Close=lambda: None)
     assert awake.restart_is_pending("win32")
+
+
+def test_a_slow_sync_holds_back_no_events(tmp_path, monkeypatch):
+    syncing, release = Event(), Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(recorder, "SYNC_INTERVAL_S", 0)
+        patch.setattr(recorder, "FLUSH_INTERVAL_S", 0)
+        patch.setattr("os.fsync", lambda _: (syncing.set(), release.wait()))
+        writing = recorder.Recorder(tmp_path / "a.h5", Metadata())
+        syncing.wait()
+        before = (tmp_path / "a.log").stat().st_size
+        writing.add_events(Events([1], [0], [0], [1]))
+        try:
+            wait_for(lambda: (tmp_path / "a.log").stat().st_size > before, 30)
+        finally:
+            release.set()
+    assert open_recording(writing.close()).counts.events == 1
