@@ -84,9 +84,10 @@ class AnalysisPane(QWidget):
     def run_began(self, folder: Path) -> None:
         self._going, self._next_look_at = folder, time.monotonic() + FIRST_LOOK_S
 
-    def run_ended(self, folder: Path) -> None:
+    def run_ended(self, folder: Path, analyse: bool = True) -> None:
+        """A queue analyses its own runs."""
         self._going, run = None, Run(folder, recover=False)
-        if run.record.analysis and run.recording_paths():
+        if analyse and run.record.analysis and run.recording_paths():
             if not self._is_being_worked_on():
                 self.show_source(folder)
             self.jobs.add(Job(run.record.analysis, folder, run.record.analysis_parameters))

@@ -17,6 +17,7 @@ from evrig.app.window.launcher import ICON, add_launcher
 from evrig.app.window.live_pane import LivePane
 from evrig.app.window.player import Player
 from evrig.app.window.protocol_pane import ProtocolPane
+from evrig.app.window.queue_pane import QueuePane
 from evrig.app.window.rig_bar import RigBar
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.rig_pane import RigPane
@@ -66,6 +67,8 @@ class MainWindow(QMainWindow):
         self.docks.add("Rig", self.rig_pane, "left")
         self.docks.add("Analysis", self.analysis_pane, "right")
         self.docks.add("Runs", self.runs_pane, "bottom")
+        self.queue_pane = QueuePane(self.link, self.desk, self.protocol_pane)
+        self.docks.add("Queue", self.queue_pane, "bottom")
         self.docks.add("Log", self.log, "bottom")
         self._add_menus()
         self._connect()
@@ -230,7 +233,7 @@ class MainWindow(QMainWindow):
         self.tell(f"{path.name}: {self.runs_pane.runs[path].status}")
         self.source = path
         self.player.show_source(path)
-        self.analysis_pane.run_ended(path)
+        self.analysis_pane.run_ended(path, analyse=self.queue_pane.night is None)
 
     def _ask(self, question: str) -> None:
         """It does not block, so that "all off" stays in reach."""
@@ -268,6 +271,7 @@ class MainWindow(QMainWindow):
             return
         self._is_shut_down = True
         self.link.close()
+        self.queue_pane.shut_down()
         self.analysis_pane.shut_down()
         self.file_actions.close()
         self.desk.close()

@@ -108,6 +108,12 @@ class RigLink(QObject):
             failed=lambda error: end(failed or self._complain, error),
         )
 
+    def hold(self, held: bool) -> None:
+        """For a queue, which owns the rig through many jobs and the waits between them."""
+        self._pass_messages()
+        self._follow(None)
+        self._set_busy(held)
+
     def all_off(self) -> None:
         if self.process:
             self.process.all_off()

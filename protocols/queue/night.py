@@ -70,7 +70,7 @@ class Night:
 
     @property
     def needs_rig(self) -> bool:
-        return bool(self._running or (self.record.to_do and not self._stopping))
+        return bool(self._running or (self.record.to_do and not (self._stopping or self.record.ending)))
 
     @property
     def is_over(self) -> bool:
