@@ -37,6 +37,8 @@ def watch_and_fire(rig: Rig, params: ClosedLoop) -> None:
     if missing := {params.watched_roi, *lit} - set(rois.numbers):
         raise BadInput(f"there is no ROI {min(missing)}; the ROIs are {', '.join(map(str, rois.numbers))}")
     pattern, place = found.projection.pattern(rois, lit), rois.numbers.index(params.watched_roi)
+    if found.dark:
+        rig.flag("the sample is dark, and the loop sees activity only under a steady lamp")
     if rig.rehearsing:
         apart_s = max(params.refractory_ms, params.pulse_ms + params.blanking_ms) / 1000
         rig.spend(pulse_mj_mm2 * min(most_pulses, params.duration_s // apart_s + 1))
@@ -54,6 +56,7 @@ def watch_and_fire(rig: Rig, params: ClosedLoop) -> None:
         pulse_s=pulse_s,
         period_s=params.duration_s,
         dose_mj_mm2={number: pulse_mj_mm2 * brightness[number] for number in lit},
+        dark=found.dark,
         whole_field_counts=found.whole_field_counts,
     )
     loop = {"watched_roi": params.watched_roi, "trigger_per_ms": rule["events"] / params.window_ms}

@@ -86,7 +86,11 @@ def stimulate(rig: Rig, params: Stimulate) -> None:
         pulse_s=params.pulse_ms / 1000,
         period_s=period_s,
         dose_mj_mm2=pulse_doses_mj_mm2(rig.file, params, found.projection.brightness(rois)),
+        dark=found.dark,
         whole_field_counts=found.whole_field_counts,
+        frame_share_of_peak=_share_of_peak(rig.file, params, found.frames.exposure_s)
+        if found.frames
+        else None,
         pulses_in_run=len(trials),
     )
 
@@ -147,6 +151,12 @@ def schedule(params: Stimulate, numbers: list[int]) -> list[Group]:
         return groups * params.repeats
     random = np.random.default_rng(params.seed)
     return [groups[place] for _ in range(params.repeats) for place in random.permutation(len(groups))]
+
+
+def _share_of_peak(rig: RigFile, params: Stimulate, exposure_s: float) -> float:
+    timeline = _timeline(rig, params, 1)[0]
+    exposures_s = timeline.sync.times_s()[:, None] + exposure_s * np.linspace(0.01, 0.99, 50)
+    return float(timeline.current_a(exposures_s).mean(axis=1).max() / timeline.led.peak_a)
 
 
 def _frame_period_s(params: Stimulate) -> float:

@@ -22,13 +22,14 @@ from evrig.protocols.plan import make_plan
 from evrig.protocols.rig import Rig
 from evrig.protocols.station import Station
 from evrig.protocols.stimulate import Stimulate, pulse_doses_mj_mm2, roi_shares, schedule
-from evrig.protocols.targeting import LOOK_SHARE, Targeting
+from evrig.protocols.targeting import Targeting
 from evrig.recordings.calibrations import DmdCalibration
 from evrig.recordings.parameters import parse
 from evrig.recordings.roi_files import Masks
 from evrig.recordings.rois import Mask
 
 EVENT_LOOK_S, FLICKER_HZ = 1.0, 20
+EVENT_BLUR_PX = 1.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,11 @@ def take_snapshot(station: Station, protocol: str, values: dict[str, Any], camer
     looking = replace(
         load_protocol(protocol), function=lambda rig, params: taken.append(_look(rig, params, camera))
     )
-    values = {name: values[name] for name in ("specimen", "excitation_mw_mm2", "filter") if name in values}
+    values = {
+        name: values[name]
+        for name in ("specimen", "excitation_mw_mm2", "look_share", "filter")
+        if name in values
+    }
     plan = make_plan(looking, station.rig, values, partial(runner.find_calibration, station.rig))
     unseen = Control()
     unseen.abort = station.abort
@@ -56,6 +61,8 @@ def take_snapshot(station: Station, protocol: str, values: dict[str, Any], camer
 
 
 def _look(rig: Rig, params: Targeting, camera: str) -> Snapshot:
+    from scipy.ndimage import gaussian_filter
+
     from evrig.protocols.survey import snapshot
     from evrig.protocols.targets import Projection
 
@@ -63,13 +70,14 @@ def _look(rig: Rig, params: Targeting, camera: str) -> Snapshot:
     if params.filter:
         rig.select_filter(params.filter)
     if camera == "frames":
-        image, to_events = snapshot(rig, params.excitation_mw_mm2)[1], np.linalg.inv(projection.to_frames)
+        image, to_events = snapshot(rig, params)[1], np.linalg.inv(projection.to_frames)
     else:  # a still sample makes events only if its light changes
-        high_a = LOOK_SHARE * rig.file.current_a(params.excitation_mw_mm2)
+        high_a = params.look_share * rig.file.current_a(params.excitation_mw_mm2)
         flicker = Periodic(shape="square", low_a=0, high_a=high_a, frequency_hz=FLICKER_HZ)
         recording = rig.record("snapshot", Timeline(duration_s=EVENT_LOOK_S, led=flicker))
         counts = count_image(recording.events(), recording.shape).sum(axis=0)
-        image, to_events = counts * ~hot_pixels(counts, EVENT_LOOK_S), np.eye(3)
+        image = gaussian_filter(counts * ~hot_pixels(counts, EVENT_LOOK_S), EVENT_BLUR_PX, output=np.float32)
+        to_events = np.eye(3)
     return Snapshot(projection.calibration, image, to_events.astype(float), projection.reach)
 
 

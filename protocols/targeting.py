@@ -7,7 +7,6 @@ from pydantic import Field
 from evrig.recordings.parameters import ADVANCED, InputFile, Parameters
 
 MAX_ROIS = 256
-LOOK_SHARE = 0.1  # of the pulses' light, so that looking is no stimulus
 
 
 class Targeting(Parameters):
@@ -19,6 +18,13 @@ class Targeting(Parameters):
     pulse_ms: float = Field(200, ge=1, le=60_000)
     cameras: Literal["both", "events", "frames"] = "both"
     cell_um: float = Field(13, ge=2, le=200, description="Diameter of the cells to find", **ADVANCED)
+    look_share: float = Field(
+        0.1,
+        ge=0.001,
+        le=1,
+        description="Of the pulses' light, for the look at the whole field before them",
+        **ADVANCED,
+    )
     frame_rate_hz: float = Field(10, ge=0.5, le=2000, **ADVANCED)
     exposure_ms: float | None = Field(None, gt=0, description="Empty to set it by looking", **ADVANCED)
     threshold: int | None = Field(

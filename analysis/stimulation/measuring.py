@@ -45,7 +45,6 @@ class Camera:
     time_s: Array  # of the whole run
     dff: Array
     trials: Trials
-    dark: bool
 
 
 def measure(run: Run, params: "Stimulation") -> Result:
@@ -143,7 +142,7 @@ def _camera(
         np.append(-np.inf, time_s[:-1])
     )  # a last bin may overhang its block
     dff = np.hstack([part.dff for part in parts])
-    return Camera(name, suffix, time_s[rising], dff[:, rising], trials, any(part.dark for part in parts))
+    return Camera(name, suffix, time_s[rising], dff[:, rising], trials)
 
 
 def _add_pulses(result: Result, pulses: Pulses, first: Block, events: Camera | None) -> None:
@@ -159,6 +158,7 @@ def _add_pulses(result: Result, pulses: Pulses, first: Block, events: Camera | N
     }
     result.numbers |= {
         "rois": len(rois),
+        "frame_share_of_peak": first.stimuli.frame_share_of_peak,
         "pulses_planned": first.stimuli.pulses_in_run,
         "pulses_fired": len(pulses.all),
         "pulses_missed": pulses.missed.sum(),
@@ -177,6 +177,7 @@ def _add_crosstalk(result: Result, cameras: list[Camera], crosstalks: list[Cross
     }
     for camera, crosstalk in zip(cameras, crosstalks, strict=True):
         pairs[f"crosstalk{camera.suffix}"] = crosstalk.shares[rows, columns]
+        pairs[f"standard_error{camera.suffix}"] = crosstalk.errors[rows, columns]
     result.tables["crosstalk_distance"] = table = pd.DataFrame(pairs)
     fall = fall_with_distance(pairs["distance_um"], pairs["crosstalk"])
     result.numbers |= {
@@ -196,7 +197,7 @@ def _doubts(cameras: list[Camera], crosstalk: Crosstalk, pulses: Pulses) -> list
             f"With ROI {', '.join(str(target_name(target)) for target in outshone)} lit, another ROI rose more. Unless "
             "cells drove it, the light went astray: look at the DMD's trigger cable, and calibrate it again."
         )
-    if cameras[0].dark:
+    if pulses.dark:
         notes.append(
             "The sample was dark between pulses, so F₀ is each ROI's brightness with the whole field lit. From "
             "darkness the event camera shows when light came, but not how much."

@@ -56,7 +56,7 @@ def crosstalk_matrix(camera: str, crosstalk: Crosstalk, pulses: Pulses) -> Pictu
         "Each ROI's rise, over that of the lit one" + ", whose 1 is off the scale" * (highest < 1) + ". "
     )
     if pulses.targets != [(number,) for number in range(1, columns + 1)]:
-        lit = ", ".join(str(target_name(target)) for target in pulses.targets)
+        lit = " | ".join(str(target_name(target)) for target in pulses.targets)
         caption += (
             f"From the top, the rows light {lit}; the columns read {', '.join(map(str, pulses.numbers))}. "
         )

@@ -70,6 +70,7 @@ class Pulses:
         """`cameras` has the more trusted one first."""
         self._blocks = blocks
         self.pulse_s = blocks[0].stimuli.pulse_s
+        self.dark = blocks[0].stimuli.dark
         self.numbers = list(blocks[0].stimuli.rois.runs)
         self.all: list[Pulse] = [pulse for block in blocks for pulse in block.stimuli.pulses]
         self.targets: list[Group] = sorted({pulse.rois for pulse in self.all} - {()})
@@ -93,6 +94,10 @@ class Pulses:
         """Those that go into the averages."""
         return self.aimed_at(target) & (self.status != "no light")
 
+    def are_measured_by(self, trials: Trials) -> bool:
+        """From darkness, events tell when light came but not how much."""
+        return trials.from_frames or not self.dark
+
     @property
     def missed(self) -> Chosen:
         return ~np.isin(self.status, ("ok", "off time"))
@@ -106,9 +111,8 @@ class Pulses:
                 heights = trials.dff[chosen][:, lit, trials.peak(chosen, lit)].mean(axis=1)
                 usual = np.quantile(heights, 0.75)
                 clear = usual > CLEAR * trials.noise[lit].mean()
-                status[chosen] = (
-                    np.where(heights < MISSING_SHARE * usual, "no light", "ok") if clear else "not seen"
-                )
+                least = MISSING_SHARE * usual if self.are_measured_by(trials) else 0
+                status[chosen] = np.where(heights < least, "no light", "ok") if clear else "not seen"
         return status
 
     def table(self, events: Trials | None) -> pd.DataFrame:

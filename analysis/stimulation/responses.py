@@ -23,14 +23,14 @@ class Crosstalk:
     def __init__(self, trials: Trials, pulses: Pulses) -> None:
         self._pulses = pulses
         self.peaks = np.full((len(pulses.targets), len(pulses.numbers)), np.nan)
-        self.shares = self.peaks.copy()
+        self.shares, self.errors = self.peaks.copy(), self.peaks.copy()
         for row, target in enumerate(pulses.targets):
             chosen, lit = pulses.given(target) & trials.whole, pulses.places(target)
-            if chosen.any():
-                self.peaks[row] = trials.average(chosen)[0][:, trials.peak(chosen, lit)]
+            if chosen.any() and pulses.are_measured_by(trials):
+                self.peaks[row], errors = np.array(trials.average(chosen))[..., trials.peak(chosen, lit)]
                 own = self.peaks[row, lit].mean()
                 if own > CLEAR * trials.noise[lit].mean() / np.sqrt(chosen.sum()):
-                    self.shares[row] = self.peaks[row] / own
+                    self.shares[row], self.errors[row] = self.peaks[row] / own, errors / own
         self.lit = np.array([np.isin(pulses.numbers, target) for target in pulses.targets])
 
     def table(self, values: Array) -> dict[str, Any]:

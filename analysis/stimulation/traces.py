@@ -19,7 +19,6 @@ from evrig.recordings.rois import Mask
 from evrig.recordings.sensor_maps import sensor_maps
 
 Array = NDArray[np.float64]
-DARK_COUNTS = 20  # a baseline under this is no baseline
 MAX_VALUES = 50_000_000
 QUIET_S = 0.1
 
@@ -33,7 +32,6 @@ class Traces:
     exposure_s: float
     dff: Array  # [ROI, sample]
     least_noise: Array  # what counting allows, for each ROI
-    dark: bool = False  # there was no light between the pulses
 
 
 def frame_traces(recording: Recording, stimuli: Stimuli, to_frames: Matrix) -> tuple[Traces, NDArray[Any]]:
@@ -50,13 +48,10 @@ def frame_traces(recording: Recording, stimuli: Stimuli, to_frames: Matrix) -> t
         total += image
     time_s = sync.period_s * np.arange(counts.shape[1]) + setup.exposure_s / 2
     baseline = _baseline(time_s, counts, stimuli, max(QUIET_S, sync.period_s))
-    dark = bool(baseline.min() < DARK_COUNTS)
-    whole_field = np.array(
-        [[max(stimuli.whole_field_counts.get(number, 0), DARK_COUNTS)] for number in rois.numbers]
-    )
-    dff = (counts - baseline) / (whole_field if dark else baseline)
+    whole_field = np.array([[stimuli.whole_field_counts[number]] for number in rois.numbers])
+    dff = (counts - baseline) / np.maximum(whole_field if stimuli.dark else baseline, 1)
     mean = warp_image(total / len(numbers) - setup.dark_counts, np.linalg.inv(to_region), rois.shape)
-    return Traces(time_s, sync.period_s, setup.exposure_s, dff, np.zeros(len(rois)), dark), mean
+    return Traces(time_s, sync.period_s, setup.exposure_s, dff, np.zeros(len(rois))), mean
 
 
 def _mean_of(mask: Mask) -> Any:

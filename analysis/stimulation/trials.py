@@ -25,6 +25,7 @@ class Trials:
     during: Chosen  # the samples that see the pulse
     after: Chosen  # those between its end and the next
     noise: Array  # of one sample, for each ROI
+    from_frames: bool
 
     @classmethod
     def cut(
@@ -45,7 +46,9 @@ class Trials:
         dff = np.concatenate(rows)
         dff -= mean(dff[..., :before], axis=-1)[..., None]
         during = (offsets >= 0) & (offsets * step_s < pulse_s + lag_s - 1e-4 * step_s)
-        return cls(time_s, dff, during, (offsets >= 0) & ~during, _noise([traces for traces, _ in parts]))
+        return cls(
+            time_s, dff, during, (offsets >= 0) & ~during, _noise([traces for traces, _ in parts]), half_s > 0
+        )
 
     @cached_property
     def whole(self) -> Chosen:

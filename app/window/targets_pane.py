@@ -22,7 +22,7 @@ from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.files import data_folder
 from evrig.recordings.roi_files import Masks, read_masks, write_imagej
 
-CAMERAS = {"sCMOS": "frames", "Event camera": "events"}
+CAMERAS = {"sCMOS": "frames", "Events": "events"}
 MASK_COLOUR, UNREACHED_COLOUR = (60, 150, 255, 130), (255, 60, 40, 70)
 
 
@@ -43,7 +43,9 @@ class TargetsPane(QWidget):
         self.editor, self.order = ShapeEditor(self.view, self.view.box), TargetOrder()
         self.order.setFixedHeight(110)
         self.camera = Choice(CAMERAS)
-        self.snapshot_button = button("Snapshot", self.take_snapshot, "Under a tenth of the pulses' light")
+        self.snapshot_button = button(
+            "Snapshot", self.take_snapshot, "Under a small share of the pulses' light"
+        )
         self.find_button = button("Find cells", self._find, "As many as the protocol's form says")
         self.import_button = button("Import…", self._import, "A label TIFF or ImageJ ROIs")
         self.use_button = button("Use these ROIs", self._apply, "The protocol's form names others")
@@ -132,7 +134,11 @@ class TargetsPane(QWidget):
 
     def _took(self, camera: str, snapshot: Any) -> None:
         self._snapshots[camera] = snapshot
-        self.unreached.setImage((~snapshot.reach).view(np.uint8), levels=(0, 1))
+        beyond_px = max(snapshot.reach.shape)  # the sCMOS may see further than the event camera
+        self.unreached.setImage(
+            np.pad(~snapshot.reach, beyond_px, constant_values=1).view(np.uint8), levels=(0, 1)
+        )
+        self.unreached.setPos(-beyond_px, -beyond_px)
         self.mirrors.setTransform(placed(np.array(snapshot.calibration.events.matrix)))
         self._show_snapshot()
         self._preview()
@@ -151,7 +157,7 @@ class TargetsPane(QWidget):
         self.view.image.setTransform(placed(snapshot.to_events))
         self.view.show_frame(snapshot.image, auto_levels(snapshot.image))
         self.view.scale_bar.set_scale(rig.event_um_per_px)
-        self.view.set_title("Blue: the DMD's mask. Red: out of its reach." + " Simulated." * rig.simulated)
+        self.view.set_title("Blue: the DMD's mask. Red: out of reach." + " Simulated." * rig.simulated)
 
     def _find(self) -> None:
         from evrig.protocols.target_jobs import find_targets

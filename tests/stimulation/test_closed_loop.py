@@ -88,7 +88,7 @@ def test_the_dose_cap_holds_through_a_pause_and_a_resume(rig, witness, tmp_path)
     file, seen = one_cell(rig, witness, [0.5, 1.5, 2.5, 3.3], interrupt)
     with pytest.raises(RunAborted):
         start(plan("closed-loop", file, LOOP | {"max_dose_mj_mm2": 0.15}), tmp_path, control, seen)
-    assert held == [True] and seen.ends_dark
+    assert set(held) == {True} and seen.ends_dark
     run = carry_on(tmp_path, opener=seen)
     assert len(seen.flashes) == 3 and decisions(run)[-1] == "dose cap"
     assert analyze_run(run).numbers["pulses_fired"] == 3

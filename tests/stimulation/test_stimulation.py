@@ -81,8 +81,9 @@ def test_without_scattering_or_a_lamp_there_is_no_crosstalk(rig, discs, tmp_path
     file = rig(settings={"depth_um": 0, "lamp_mw_mm2": 0})
     result = analyze_run(start(plan("stimulate", file, {"rois": discs, "repeats": 1}), tmp_path))
     assert matrix(result) == pytest.approx(np.eye(3), abs=0.01)
-    # A frame reads three quarters of the ramp's peak, less what a ROI loses at its rim.
-    assert all(0.6 < dff < 0.75 for dff in matrix(result, "peak_dff").diagonal())
+    peaks = matrix(result, "peak_dff").diagonal() / result.numbers["frame_share_of_peak"]
+    assert all(0.8 < peak < 1 for peak in peaks)  # a ROI loses some light at its rim
+    assert np.isnan(matrix(result, "crosstalk_events")).all() and not result.table("pulses")["missed"].any()
     assert any("dark between pulses" in note for note in result.summary.notes)
 
 

@@ -11,7 +11,7 @@ from evrig.instruments.virtual.specimens import Grid, Specimen, SpecimenSettings
 UM_PER_PX = 1.0
 SCATTERING_LENGTH_UM = 60.0
 HALO_PER_DEPTH = 0.22  # the halo's s.d. over the depth
-SOMA_BRIGHTNESS, NEUROPIL_BRIGHTNESS = 5.0, 0.7
+SOMA_BRIGHTNESS, NEUROPIL_BRIGHTNESS = 14.0, 2.0  # a soma gives the event sensor about 0.5 uW/mm2
 RADII_UM = 5.5, 7.5
 CLOSEST_UM = 19.0
 CLUSTER_UM = 45.0  # cells are dense this near the middle, and sparse further out
