@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from measuring import command, table
 from skimage.transform import radon
 
@@ -255,15 +256,17 @@ def throughput(folder):
         for step in range(seconds):
             recorder.add_events(Events(second.t_us + step * 10**6, second.x, second.y, second.on))
         recorder.close()
+        cpu_s = -sum(psutil.Process().cpu_times()[2:4])
         took_s, peak_mb = command(
             "analyze", "flow", path, "--set", f"lines={folder / 'lines.csv'}", "--out", out
         )
+        cpu_s += sum(psutil.Process().cpu_times()[2:4])  # of children
         error = np.abs(
             pd.read_csv(out / "vessels.csv").speed_mm_s.to_numpy() / (1 + np.arange(20) % 10) - 1
         ).max()
-        rows.append([seconds, took_s, seconds / took_s, peak_mb, f"{error:.2%}"])
+        rows.append([seconds, took_s, seconds / took_s, peak_mb, cpu_s, f"{error:.2%}"])
         path.unlink()
-    header = ["recorded (s)", "evrig analyze (s)", "times real time", "peak MB", "worst speed"]
+    header = ["recorded (s)", "evrig analyze (s)", "times real time", "peak MB", "CPU (s)", "worst speed"]
     table("640 x 480, 5 million events/s, 20 lines of 200 px, with start-up and report", header, rows)
     return f"{rows[1][2]:.2g}x real time; {rows[0][3]:.0f} MB for 5 s, {rows[1][3]:.0f} MB for 20 s"
 

@@ -114,6 +114,10 @@ def scan(rig: Rig, params: Scan) -> None:
         rig.select_filter(params.filter)
 
     home_x, home_y = rig.measure("stage home", lambda: rig.devices.stage.position_um(), (0.0, 0.0))
+    waypoints_um = [(home_x + x, home_y + y) for x, y in path_um]
+    _check_travel(rig, waypoints_um)
+    # A stage that cannot take the speed refuses it here, in the dark.
+    rig.measure("stage speed", lambda: rig.devices.stage.move_to(home_x, home_y, speed_mm_s * 1000), None)
     frames = None
     if params.cameras != "events":
         region = Region(*params.frame_region) if params.frame_region else None
@@ -121,7 +125,6 @@ def scan(rig: Rig, params: Scan) -> None:
             frames = Frames(params.exposure_ms / 1000, region)
         else:
             frames = Frames(auto_exposure_s(rig, "exposure", current_a, period_s, region), region)
-    waypoints_um = [(home_x + x, home_y + y) for x, y in path_um]
     driver = _Driver(rig, waypoints_um, speed_mm_s * 1000, settle_s)
     try:
         rig.move_stage(*waypoints_um[0])
@@ -152,6 +155,13 @@ def _check_speed(rig: Rig, speed_mm_s: float) -> None:
     fastest_mm_s = (getattr(rig.file.stage, "max_speed_um_s", None) or math.inf) / 1000
     if speed_mm_s > fastest_mm_s:
         raise BadInput(f"a speed of {speed_mm_s:g} mm/s is past the stage's limit of {fastest_mm_s:g} mm/s")
+
+
+def _check_travel(rig: Rig, waypoints_um: list[Point]) -> None:
+    travel_um = getattr(rig.file.stage, "travel_um", math.inf)
+    for number, point in enumerate(waypoints_um, 1):
+        if max(map(abs, point)) > travel_um:
+            raise BadInput(f"waypoint {number} lies past the stage's travel of {travel_um:g} µm")
 
 
 class _Driver:

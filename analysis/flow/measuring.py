@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.flow import kymographs, panels, pictures
-from evrig.analysis.flow.agreement import LEAST_FRAMES, compare
+from evrig.analysis.flow.agreement import LEAST_FRAMES, USUAL_SPACING_UM, compare
 from evrig.analysis.flow.lines import Points, Sampler, corners, placed
 from evrig.analysis.flow.network import centre_lines
 from evrig.analysis.flow.overview import survey_events, survey_frames
@@ -23,6 +23,8 @@ from evrig.recordings.roi_files import read_lines, write_imagej
 
 if TYPE_CHECKING:
     from evrig.analysis.flow import Flow
+
+FASTEST_CAPILLARY_MM_S = 3
 
 
 def measure(recording: Recording, params: "Flow") -> Result:
@@ -79,6 +81,12 @@ def _of_frames(recording: Recording, params: "Flow") -> Result:
     lines, traces = _traced(source, drawn, vessels, params, excerpt_s)
     result = tabulate(source, lines, traces, params.stall_ms / 1000)
     result.images = {**result.images, "mean_frame": mean, "sd": sd}
+    safe_mm_s = USUAL_SPACING_UM / 2000 / source.row_s
+    if safe_mm_s < FASTEST_CAPILLARY_MM_S:
+        result.notes.append(
+            f"At {1 / source.row_s:.3g} frames/s, flow over {safe_mm_s:.2g} mm/s is aliased. "
+            "It may be missed, or where cells are evenly spaced, read too slow."
+        )
     result.figures += pictures.frame_overview(mean, sd, lines, um_per_px)
     _add_speeds(result, mean.shape, lines, traces, source)
     return result

@@ -21,6 +21,8 @@ LEAST_HOP_ROWS = 4
 FLICKER_UM = 40  # over a longer line, what changes all along it at once is flicker and no cell
 LONGEST_STEP_UM = 4.0  # from row to row; with more, cells slip past uncounted
 COUNTING_CONFIDENCE = 0.45  # with less, noise passes for cells
+SLOW_ROW_S = 0.013  # frames further apart may match a cell with the next one,
+SLOW_MATCH = 0.7  # though less well than this
 SHOWN_ROW_S = 0.001
 Floats = NDArray[np.float64]
 
@@ -94,7 +96,7 @@ def _measure(source: Kymographs, block: NDArray[Any], hop_rows: int, span: slice
     kymograph = block[:, span] * source.gains[span]
     if kymograph.shape[1] * source.um_per_px >= FLICKER_UM:
         kymograph -= kymograph.mean(axis=1, keepdims=True)
-    speeds = streak_speeds(kymograph, hop_rows)
+    speeds = streak_speeds(kymograph, hop_rows, SLOW_MATCH * (source.row_s > SLOW_ROW_S))
     passing = cell_rows(site_level(kymograph, source.um_per_px, source.of_events), source.row_s)
     cells = np.bincount(passing // hop_rows, minlength=len(speeds.energy)).astype(float)
     found = np.isfinite(speeds.px_per_row)

@@ -87,6 +87,7 @@ def test_the_stage_stops_when_the_run_is_cut(tmp_path, way_out):
         ({}, {"path_um": [[0, 0]]}, "at least 2"),
         ({}, {"path_um": [[0, 0], [0, 0]]}, "waypoint 2"),
         ({}, {"path_um": [[0, 0], [1e6, 0]]}, "reaches over"),
+        ({}, {"path_um": [[0, 0], [11_000, 0]]}, "waypoint 2 lies past"),
     ],
 )
 def test_a_scan_that_cannot_be_made_is_refused_before_any_light(changes, values, cause):

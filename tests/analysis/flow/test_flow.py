@@ -193,3 +193,17 @@ def test_a_file_with_nothing_to_see_still_gets_its_table(event_file, evrig, tmp_
     )
     assert done.status == 0 and "No " in done.err
     assert StoredResult(tmp_path / "out").table(table).speed_mm_s.empty
+
+
+@pytest.mark.parametrize("rate_hz", [10, 30])
+def test_frames_that_are_too_slow_give_no_wrong_speed(result_of, tmp_path, rate_hz):
+    random = np.random.default_rng(2)
+    vessels = specimen_settings({"kind": "vessels", "spacing_um": 10, "speed_mm_s": 2}).build(random)
+    frames = random.poisson([20 * vessels.emission(frame / rate_hz, np.float32(1)) for frame in range(60)])
+    tifffile.imwrite(tmp_path / "stack.tif", frames.astype(np.uint16))
+    result = result_of(
+        "flow", tmp_path / "stack.tif", {"frame_rate_hz": rate_hz}, um_per_px=vessels.um_per_px
+    )
+    for speed_mm_s in result.tables["vessels"].speed_mm_s:
+        assert any(speed_mm_s == pytest.approx(branch.speed_mm_s, rel=0.05) for branch in vessels.branches)
+    assert "aliased" in result.notes[-1]
