@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import os
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
@@ -15,7 +17,7 @@ from evrig.instruments.interfaces import DeviceError
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.settings import Site, nobody
 from evrig.recordings.errors import EvrigError
-from evrig.recordings.files import data_folder, now
+from evrig.recordings.files import now
 
 SAFE_STATE = {"light": "darken", "timing": "stop", "projector": "darken"}
 MAY_BE_LIT = "THE LIGHT MAY STILL BE ON"
@@ -23,17 +25,22 @@ log = logging.getLogger("evrig")
 
 
 class RigLock:
-    """One program at a time drives real hardware. The system frees the lock when its holder dies."""
+    """One program at a time, of any account, drives real hardware. The system frees the lock when its holder dies."""
 
     def __init__(self, rig: RigFile) -> None:
-        data_folder().mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(data_folder() / "hardware.lock", thread_local=False)
-        holder = data_folder() / "hardware.holder"
+        everybodys = os.environ.get("EVRIG_LOCKS") or os.environ.get("PUBLIC") or tempfile.gettempdir()
+        folder = Path(everybodys) / "evrig-locks"
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            folder.chmod(0o777)
+        self._lock = FileLock(folder / "hardware.lock", mode=0o666, thread_local=False)
+        holder = folder / "hardware.holder"
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
             who = holder.read_text(encoding="utf-8") if holder.exists() else "another program"
             raise DeviceError(f"the rig is in use by {who}") from None
+        holder.unlink(missing_ok=True)  # it may be another account's
         holder.write_text(
             f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", encoding="utf-8"
         )

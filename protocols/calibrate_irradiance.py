@@ -66,7 +66,7 @@ def _read_meter(rig: Rig, params: CalibrateIrradiance) -> list[float]:
     if params.meter_replaces_camera:
         rig.ask("Put the power meter at the sCMOS's port, then go on.")
     dark_uw, *lit_uw = (
-        rig.measure(f"power {number}", partial(_power_uw, rig, current_a), 0.0)
+        rig.measure(f"power {number}", partial(_power_uw, rig, current_a), 0.0, current_a * METER_SETTLING_S)
         for number, current_a in enumerate((0, *params.currents_a))
     )
     if params.meter_replaces_camera:

@@ -35,7 +35,7 @@ class Characterize(Parameters):
         (0.1, 0.3, 1.0), min_length=1, description="On the event sensor, at the wave's low point"
     )
     dffs: tuple[Annotated[float, Field(ge=0, le=10)], ...] = Field(
-        (0.05, 0.1, 0.2, 0.3, 0.5), min_length=1, title="ΔF/F₀", description="Fractions: 0.2 is 20 %"
+        (0.02, 0.05, 0.1, 0.2, 0.3, 0.5), min_length=1, title="ΔF/F₀", description="Fractions: 0.2 is 20 %"
     )
     duration_s: float = Field(2, gt=0, description="Counted in each condition")
     repeats: int = Field(2, ge=1, le=1000)
@@ -192,8 +192,9 @@ class _Sweep:
     def _light(self, name: str, irradiance_uw_mm2: float, dff: float) -> dict[str, float]:
         low_a = irradiance_uw_mm2 / self._uw_mm2_per_a
         planned = {"low_a": low_a, "high_a": low_a * (1 + dff), "exposure_s": self._longest_exposure_s}
+        snaps_as = 2 * (planned["low_a"] + planned["high_a"]) * self._longest_exposure_s
         light = self._rig.measure(
-            f"light for {name}", lambda: self._set_light(irradiance_uw_mm2, dff), planned
+            f"light for {name}", lambda: self._set_light(irradiance_uw_mm2, dff), planned, snaps_as
         )
         self._uw_mm2_per_a = light.get("uw_mm2_per_a", self._uw_mm2_per_a)
         return light

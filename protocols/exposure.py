@@ -8,6 +8,7 @@ from evrig.recordings.metadata import Region
 from evrig.recordings.rois import Mask
 
 TARGET_SHARE = 0.4  # of full scale; it leaves room for the specimen to brighten
+USUAL_SNAPS = 2  # at the longest exposure, for the planned dose
 IGNORED_PIXELS = 20  # the very brightest may be hot
 
 
@@ -46,4 +47,9 @@ def auto_exposure_s(
     longest_s = max(
         camera.longest_exposure_s(period_s, region.height if region else camera.height), camera.min_exposure_s
     )
-    return rig.measure(name, lambda: well_exposed(rig, current_a, longest_s, region, pattern)[0], longest_s)
+    return rig.measure(
+        name,
+        lambda: well_exposed(rig, current_a, longest_s, region, pattern)[0],
+        longest_s,
+        USUAL_SNAPS * current_a * longest_s,
+    )

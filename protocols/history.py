@@ -27,6 +27,7 @@ class History:
     problems: set[str] = field(default_factory=set)
     sealed_problems: list[str] = field(default_factory=list)  # a crash may have kept some from the journal
     lights: int = 0  # `lit` blocks outside `measure`
+    light_was_cut: bool = False  # the last of them
     dose_mj_mm2: float = 0
     has_events: bool = False  # then its sensor maps are settled
     repeat_stimuli: bool = False
@@ -53,7 +54,9 @@ class History:
         if event == "measured":
             self.measured[entry["name"]] = entry["value"]
         elif event == "light on":
-            self.lights = entry["number"]
+            self.lights, self.light_was_cut = entry["number"], True
+        elif event == "light off":
+            self.light_was_cut = False
         elif event == "step started":
             self.played_s.pop(step, None)
             if step not in self.finished:

@@ -1,8 +1,7 @@
 """The rig in earnest: devices, journal, pause, retries, and skipping what an earlier attempt finished."""
 
-import json
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from threading import Timer
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from evrig.protocols.acquisition import Acquisition, check_disk, route_light
 from evrig.protocols.control import Control, Progress
 from evrig.protocols.history import History
 from evrig.protocols.rehearsal import NoRecording
-from evrig.protocols.rig import Rig, Value
+from evrig.protocols.rig import Rig, Value, as_json
 from evrig.protocols.sensor_in_force import keep_sensor_maps
 from evrig.protocols.step import Frames, Step
 from evrig.recordings.calibrations import Calibration, Kind, save_calibration
@@ -45,7 +44,7 @@ class LiveRig(Rig):
         self._history = history
         self._done_s, self._steps_done = 0.0, 0
         self._filter: str | None = None
-        self._measuring = False
+        self._measuring = self._passing_in_darkness = False
         self._lights = 0
         self._replaying = bool(history.finished)  # while finished steps lie ahead, a wait has been waited
         self.dose_mj_mm2 = history.dose_mj_mm2
@@ -173,10 +172,13 @@ class LiveRig(Rig):
     def _measure(self, name: str, function: Callable[[], Value]) -> Value:
         if name in self._history.measured:
             return self._history.measured[name]
+        if self._is_lit and self._passing_in_darkness:
+            raise EvrigError(f"{name} needs the light of a block that was cut; resume with --repeat-stimuli")
         self._hold_while_paused(name)
         outer, self._measuring = self._measuring, True
         try:
-            value = json.loads(json.dumps(self._retried(name, function)))  # as a resumed run will get it
+            value = as_json(self._retried(name, function))
+            self._control.check()  # a stop puts the light out, and what was read then is worthless
         finally:
             self._measuring = outer
         self.note("measured", name=name, value=value, dose_mj_mm2=self.dose_mj_mm2)
@@ -193,7 +195,7 @@ class LiveRig(Rig):
                     self._reopen()
                 return action()
             except DeviceError as error:
-                if not (retries_left and may_retry()):
+                if self._is_lit or not (retries_left and may_retry()):  # reopening would put the light out
                     raise
                 failed, problem = True, f"{name} was tried again: {error}"
                 self.note("retry", step=name, problems=[problem])
@@ -209,7 +211,7 @@ class LiveRig(Rig):
 
     def _hold_while_paused(self, name: str) -> None:
         control = self._control
-        if control.pause.is_set():
+        if control.pause.is_set() and not self._is_lit:
             self._devices.darken()
             self.note("paused")
             while control.pause.is_set() and not control.abort.is_set():
@@ -227,15 +229,30 @@ class LiveRig(Rig):
         self._control.show_frame(image, region)
         return image
 
-    def _lit(self, current_a: float, pattern: Mask | None) -> AbstractContextManager[None]:
+    @contextmanager
+    def _lit(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
         """Outside `measure` it may be a stimulus, so a resumed run passes in darkness through those it has given."""
-        if not self._measuring:
-            self._lights += 1
-            if self._lights <= self._history.lights:
-                return nullcontext()
+        history, counted = self._history, not self._measuring
+        self._lights += counted
+        was_cut = counted and self._lights == history.lights and history.light_was_cut
+        self._passing_in_darkness = (
+            counted and self._lights <= history.lights and not (was_cut and history.repeat_stimuli)
+        )
+        if self._passing_in_darkness:
+            if was_cut:
+                self.flag(
+                    f"steady light number {self._lights} was cut and is not repeated, because it may be a stimulus"
+                )
+            yield
+            return
+        if counted:
             self._replaying = False
             self.note("light on", number=self._lights, current_a=current_a)
-        return self._shining(current_a, pattern)
+        with self._shining(current_a, pattern):
+            yield
+        if counted:
+            self._control.check()
+            self.note("light off", dose_mj_mm2=self.dose_mj_mm2)
 
     @contextmanager
     def _shining(self, current_a: float, pattern: Mask | None) -> Iterator[None]:

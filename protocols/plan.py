@@ -92,6 +92,16 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
     model = analysis.model if analysis else Parameters
     _refuse_unknown(rest, protocol.model, Labels, model)
     rest |= getattr(params, "for_analysis", {})  # values that both take
+    if (
+        analysis
+        and analysis.takes_run
+        and "analysis" in protocol.model.model_fields
+        and not is_script(protocol.name)
+    ):
+        raise BadInput(
+            f"the {analysis.name} analysis is for runs of its own protocol, not of {protocol.name}"
+        )
+    _check_shape_files(parse(model, rest), rig)
     analysis_params = parse(model, rest).model_dump(mode="json", exclude_unset=True)
     rig = _with_specimen(rig, parse(Labels, labels), params)
 
@@ -121,6 +131,18 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
         calibrations=rehearsal.calibrations,
         questions=rehearsal.questions,
     )
+
+
+def _check_shape_files(params: BaseModel, rig: RigFile) -> None:
+    """So that a wrong file shows now, and not when the recording has ended."""
+    rois, lines = getattr(params, "rois", None), getattr(params, "lines", None)
+    if isinstance(rois, Path) or isinstance(lines, Path):
+        from evrig.recordings.roi_files import read_lines, read_masks
+
+        if rois and rig.event_camera:
+            read_masks(rois, (rig.event_camera.height, rig.event_camera.width))
+        if lines:
+            read_lines(lines)
 
 
 def _sort(values: Mapping[str, Any], model: type[BaseModel]) -> tuple[dict[str, Any], ...]:

@@ -83,11 +83,20 @@ def _waveform(rig: Rig, params: Record) -> Waveform:
     )
     if (params.samples is None) == (params.waveform == "samples"):
         raise BadInput("waveform = samples and a samples file go together")
+    if params.peak_mw_mm2 is not None and params.waveform in ("constant", "samples"):
+        raise BadInput(f"peak_mw_mm2 has no effect with waveform = {params.waveform}; choose a waveform")
     match params.waveform:
         case "constant":
             return Constant(level_a=low_a)
         case "pulses":
-            count = int(min(max(params.duration_s * params.frequency_hz + 1e-9, 1), 2e6))
+            count = (
+                int(
+                    min(
+                        max((params.duration_s - params.pulse_ms / 1000) * params.frequency_hz + 1e-9, 0), 2e6
+                    )
+                )
+                + 1
+            )
             period_s = 1 / params.frequency_hz
             return PulseTrain(
                 base_a=low_a, peaks_a=(high_a,) * count, width_s=params.pulse_ms / 1000, period_s=period_s

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from pydantic_core import to_jsonable_python
+
 from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import Image
 from evrig.instruments.rig_file import RigFile
@@ -21,6 +23,17 @@ from evrig.recordings.rois import Mask
 Value = TypeVar("Value")
 
 
+def as_json(value: Any) -> Any:
+    """As it is stored, and as a resumed run will get it."""
+
+    def from_numpy(item: Any) -> Any:
+        if not hasattr(item, "tolist"):
+            raise BadInput(f"a {type(item).__name__} cannot be stored; use numbers, text, lists and dicts")
+        return item.tolist()
+
+    return to_jsonable_python(value, fallback=from_numpy)
+
+
 class Rig(ABC):
     """Every protocol runs twice: first in a rehearsal without devices, which checks and sums it, then in earnest."""
 
@@ -30,6 +43,7 @@ class Rig(ABC):
         self.file = file
         self.dose_mj_mm2 = 0.0
         self._names: set[str] = set()
+        self._is_lit = False  # inside a `lit` block
 
     def record(
         self,
@@ -55,9 +69,19 @@ class Rig(ABC):
         if repeatable is None:
             repeatable = isinstance(timeline.led, Constant) and not len(patterns) and watch is None
         step = Step(
-            name, timeline, events, frames, threshold, patterns, tags or {}, repeatable, watch, breaks_s
+            name,
+            timeline,
+            events,
+            frames,
+            threshold,
+            patterns,
+            as_json(tags or {}),
+            repeatable,
+            watch,
+            breaks_s,
         )
         self._claim(name)
+        self._require_darkness("record")
         try:
             step.check(self.file)
         except BadInput as error:
@@ -75,25 +99,43 @@ class Rig(ABC):
         self, current_a: float, exposure_s: float, region: Region | None = None, pattern: Mask | None = None
     ) -> Image:
         """One frame under steady light. It is not stored, so call it inside `measure`."""
+        self._require_darkness("snap")
         frames = Frames(exposure_s, region)
         self.file.limits.check_current(current_a)
         return self._snap(current_a, Frames(exposure_s, frames.region_on(self.file)), pattern)
 
-    def measure(self, name: str, function: Callable[[], Value], planned: Value) -> Value:
+    def measure(
+        self, name: str, function: Callable[[], Value], planned: Value, charge_as: float = 0
+    ) -> Value:
         """A value that later steps depend on: numbers, text, lists and dicts, as JSON holds them.
 
-        It is journaled, so that a resumed run gets the same. A rehearsal gets `planned`, and `function` is not called.
+        It is journaled, so that a resumed run gets the same. A rehearsal gets `planned`, and `function` is not called;
+        `charge_as`, the LED's current times the time that `function` lights it, goes into the planned dose.
         """
         self._claim(name)
-        return planned if self.rehearsing else self._measure(name, function)
+        if not self.rehearsing:
+            return self._measure(name, function)
+        self.spend(self.file.dose_mj_mm2(charge_as))
+        return planned
 
     @contextmanager
     def lit(self, current_a: float, pattern: Mask | None = None) -> Iterator[None]:
         """Steady light for the length of the block."""
         self.file.need("light")
         self.file.limits.check_current(current_a)
-        with self._lit(current_a, pattern):
-            yield
+        self._require_darkness("lit")
+        self._is_lit = True
+        try:
+            with self._lit(current_a, pattern):
+                yield
+        finally:
+            self._is_lit = False
+
+    def _require_darkness(self, call: str) -> None:
+        if self._is_lit:
+            raise BadInput(
+                f"rig.{call} sets the light itself and ends in darkness, so it cannot stand inside rig.lit"
+            )
 
     def use(self, role: str) -> None:
         """Say that `measure` or `watch` functions will use this device, so that a rig without it is refused early."""

@@ -25,6 +25,9 @@ class RigDied(EvrigError):
     """The rig process was killed, or crashed."""
 
 
+CLOSING_S = 120
+
+
 class RigProcess:
     """`messages` gets (kind, value): progress, problem, question, live, and what jobs send of their own."""
 
@@ -83,6 +86,11 @@ class RigProcess:
         """Aborts a run, and returns when the rig is dark and the recording sealed."""
         self._closing = True
         self._send("quit")
+        self._reader.join(CLOSING_S)
+        if (
+            self._reader.is_alive()
+        ):  # a script waits in code of its own; what it logged is sealed at the next open
+            self.kill("the rig process did not end")
         self._reader.join()
 
     def __enter__(self) -> Self:

@@ -129,7 +129,7 @@ def stored_plan(run: Run) -> Plan:
     record = run.record
     rig = stored_rig(record.rig, run.path)
     protocol = load_protocol(record.protocol, record.protocol_source)
-    values = record.parameters | {"sample": record.sample, "notes": record.notes}
+    values = {"sample": record.sample, "notes": record.notes} | record.parameters
     values |= {name: value for name, value in record.analysis_parameters.items() if name not in values}
     return replace(make_plan(protocol, rig, values, _stored_first(record, rig)), rig=rig)
 
@@ -189,6 +189,7 @@ def _perform(
             writer.note(event)
             with awake():
                 plan.protocol(rig, plan.params)
+            control.check()
         finally:
             devices.darken()
         status = "complete"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from evrig.recordings.errors import BadInput, EvrigError, describe
 
@@ -96,8 +97,20 @@ def portable(error: Exception) -> EvrigError:
     return (BadInput if isinstance(error, BadInput) else EvrigError)(describe(error))
 
 
+class Typed(str):
+    """Text from a command line. A field that takes text keeps it as it is; for any other it is a TOML value."""
+
+    def value_for(self, field: FieldInfo | None) -> Any:
+        kind = value_type(field.annotation) if field else None
+        return str(self) if kind in (str, Path) else parse_value(str(self))
+
+
 def parse(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
     """Validate `values`, naming every field that is refused."""
+    values = {
+        name: value.value_for(model.model_fields.get(name.lower())) if isinstance(value, Typed) else value
+        for name, value in values.items()
+    }
     try:
         return model.model_validate(values)
     except ValidationError as error:

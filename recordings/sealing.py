@@ -1,5 +1,6 @@
 """Turn a block log, whole or cut by a crash, into the sealed HDF5 file (docs/format.md)."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -37,10 +38,11 @@ def seal(log_path: Path) -> Path:
         ) from error
     finally:
         draft.unlink(missing_ok=True)
-    if log.unread_bytes:
-        rename(log_path, log_path.with_suffix(".damaged"))
-    else:
-        log_path.unlink()
+    with suppress(PermissionError):  # a virus scanner holds it; the next open takes it away
+        if log.unread_bytes:
+            rename(log_path, log_path.with_suffix(".damaged"))
+        else:
+            log_path.unlink()
     return path
 
 

@@ -18,6 +18,7 @@ def own_data_folder(tmp_path_factory):
     """No test touches the user's runs and calibrations, or needs a display."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EVRIG_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("EVRIG_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setenv("QT_QPA_PLATFORM", "offscreen")
         yield
 

@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 SETTING = ["threshold", "irradiance_uw_mm2"]
 ZERO_EVENTS_BOUND = 3  # with no event seen, the mean is under 3 at 95 % confidence
 DRAWS = 200
-NOT_REACHED = "not reached"
+NOT_REACHED, UPPER_BOUND = "not reached", "upper bound"
 
 
 def _pooled(steps: pd.DataFrame) -> dict[str, Any]:
@@ -89,12 +89,16 @@ def monotone_curve(dffs: Any, sbrs: Any) -> tuple[Any, Any]:
 
 
 def first_crossing(dffs: Any, sbrs: Any, target: float) -> float:
-    """On the monotone fit. It is never extrapolated: NaN if not reached."""
-    dffs, fit = monotone_curve(dffs, sbrs)
+    """On the monotone fit, interpolated in ln(SBR). It is NaN if not reached.
+
+    Below the least ΔF/F₀ tested lies the threshold's dead zone, of unknown width, so that ΔF/F₀ is given as a bound.
+    """
+    dffs, fit = (values[1:] for values in monotone_curve(dffs, sbrs))
+    if fit[-1] < target:
+        return np.nan
     above = int(np.argmax(fit >= target))
-    return (
-        float(np.interp(target, fit[above - 1 : above + 1], dffs[above - 1 : above + 1])) if above else np.nan
-    )
+    around = slice(max(above - 1, 0), above + 1)
+    return float(np.interp(np.log(target), np.log(fit[around]), dffs[around]))
 
 
 def minimum_dffs(table: pd.DataFrame, targets: Sequence[float]) -> pd.DataFrame:
@@ -113,25 +117,23 @@ def minimum_dffs(table: pd.DataFrame, targets: Sequence[float]) -> pd.DataFrame:
             least = first_crossing(dffs, sbrs, target)
             crossings = np.nan_to_num([first_crossing(dffs, draw, target) for draw in drawn], nan=np.inf)
             ends = np.quantile(crossings, [0.16, 0.84], method="nearest")
-            low, high = np.where(np.isfinite(ends) & np.isfinite(least), ends, np.nan)
-            status = (
-                NOT_REACHED
-                if np.isnan(least)
-                else "below the least tested"
-                if least < dffs.min()
-                else "reached"
-            )
+            status = NOT_REACHED if np.isnan(least) else UPPER_BOUND if least <= dffs.min() else "reached"
+            low, high = np.where(np.isfinite(ends) & (status == "reached"), ends, np.nan)
             rows.append((threshold, irradiance, target, least, low, high, status))
     return pd.DataFrame(
         rows, columns=[*SETTING, "target_sbr", "min_dff", "min_dff_low", "min_dff_high", "status"]
     )
 
 
-def recommendations(minimums: pd.DataFrame, target: float) -> pd.DataFrame:
-    """For each irradiance, the threshold that reaches the target with the smallest ΔF/F₀."""
-    rows = []
-    for irradiance, choices in minimums[minimums["target_sbr"] == target].groupby("irradiance_uw_mm2"):
-        best = choices.sort_values("min_dff").iloc[0]
+def recommendations(minimums: pd.DataFrame, table: pd.DataFrame, target: float) -> pd.DataFrame:
+    """For each irradiance, the threshold that reaches the target with the smallest ΔF/F₀.
+
+    Among those that reach it at the least ΔF/F₀ tested, it is the one with the highest SBR there.
+    """
+    rows, faintest = [], table.sort_values("set_dff").groupby(SETTING)["sbr"].first().reset_index()
+    for irradiance, choices in minimums[minimums["target_sbr"] == target].merge(faintest).groupby(SETTING[1]):
+        bounded = choices[choices["status"] == UPPER_BOUND]
+        best = bounded.sort_values("sbr").iloc[-1] if len(bounded) else choices.sort_values("min_dff").iloc[0]
         threshold = NOT_REACHED if np.isnan(best["min_dff"]) else int(best["threshold"])
-        rows.append((irradiance, target, threshold, best["min_dff"]))
-    return pd.DataFrame(rows, columns=["irradiance_uw_mm2", "target_sbr", "threshold", "min_dff"])
+        rows.append((irradiance, target, threshold, best["min_dff"], best["status"]))
+    return pd.DataFrame(rows, columns=["irradiance_uw_mm2", "target_sbr", "threshold", "min_dff", "status"])

@@ -44,7 +44,7 @@ def summarize(run: Run, params: "Characterization") -> Result:
         raise BadInput(f"{run.path} holds no finished condition with modulated light yet")
     targets = sorted(set(params.target_sbrs))
     minimums = statistics.minimum_dffs(table, targets)
-    advice = statistics.recommendations(minimums, targets[len(targets) // 2])
+    advice = statistics.recommendations(minimums, table, targets[len(targets) // 2])
 
     thresholds = sorted(set(table["threshold"]))
     main = thresholds[len(thresholds) // 2]
@@ -78,6 +78,10 @@ def summarize(run: Run, params: "Characterization") -> Result:
 
     if table["sbr_is_lower_bound"].any():
         result.notes.append("Where steady light made no event, the SBR is a lower bound. Record for longer.")
+    if (minimums["status"] == statistics.UPPER_BOUND).any():
+        result.notes.append(
+            "Where the least ΔF/F₀ tested already reached a target, its minimum is an upper bound."
+        )
     missed = (
         steps["measured_irradiance_uw_mm2"] / steps["irradiance_uw_mm2"] - 1
     ).abs() > MOST_IRRADIANCE_ERROR

@@ -80,7 +80,7 @@ def _forecast(
     return {
         "sbr": float(np.interp(max(params.dff, least), dffs, sbrs)),
         "sbr_is": kind,
-        "min_dff": first_crossing(dffs[1:], sbrs[1:], params.target_sbr),
+        "min_dff": float(np.maximum(first_crossing(dffs[1:], sbrs[1:], params.target_sbr), least)),
     }
 
 

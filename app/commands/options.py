@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,8 +23,9 @@ OutOption = Annotated[Path | None, typer.Option("--out", metavar="FOLDER", help=
 FAILED, BAD_INPUT = 1, 2
 
 
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def say(text: str, end: str = "\n") -> None:
+    with suppress(OSError):  # a run does not stop because nobody reads its progress
+        print(text, end=end, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def gather_values(
 ) -> dict[str, Any]:
     """`--set` wins over the file, and that over the preset. `a.b=1` sets one value of the table `a`."""
     from evrig.recordings.errors import BadInput
-    from evrig.recordings.parameters import parse_value, read_toml
+    from evrig.recordings.parameters import Typed, parse_value, read_toml
 
     given = read_toml(params) if params else {}
     values = {
@@ -64,5 +65,5 @@ def gather_values(
         if inner:
             table = before[0] if before else {}
             value = (table if isinstance(table, dict) else {"kind": table}) | {inner: value}
-        values[name] = value
+        values[name] = value if isinstance(value, str | dict) else Typed(text.strip())
     return values

@@ -21,7 +21,7 @@ def in_rig_process(
     on_message: Callable[[str, Any], None] | None = None,
 ) -> Any:
     """The job's result. Ctrl-C darkens the rig, and then waits until the recording is sealed."""
-    line = _ProgressLine()
+    line, stopping = _ProgressLine(), False
     with RigProcess(rig) as process:
         future = process.submit(job, *arguments)
         while not (future.done() and process.messages.empty()):
@@ -41,7 +41,13 @@ def in_rig_process(
             except Empty:
                 pass
             except (KeyboardInterrupt, EOFError):
+                if stopping:
+                    process.kill("the rig process got a second Ctrl-C")
+                    continue
+                stopping = True
                 process.all_off()
+                line.clear()
+                say("The light is being put out. If the protocol does not end, press Ctrl-C again.")
         line.clear()
         return future.result()
 
@@ -75,7 +81,7 @@ class _ProgressLine:
         step = f"step {min(progress.steps_done + 1, progress.steps)} of {progress.steps}"
         text = f"{progress.fraction:4.0%}  {step}  {progress.step[:40]}"
         if sys.stderr.isatty():
-            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
+            say(f"\r{text:<{self._width}}", end="")
             self._width = len(text)
         elif time.monotonic() - self._logged_at >= LOG_INTERVAL_S:
             self._logged_at = time.monotonic()
@@ -83,5 +89,5 @@ class _ProgressLine:
 
     def clear(self) -> None:
         if self._width:
-            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+            say(f"\r{'':<{self._width}}\r", end="")
             self._width = 0

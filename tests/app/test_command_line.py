@@ -26,13 +26,13 @@ def steps(rig, params: Steps):
 def test_a_users_script_is_run_stored_and_analysed(evrig, tmp_path):
     (tmp_path / "mine.py").write_text(SCRIPT, "utf-8")
     (tmp_path / "p.toml").write_text("Currents_A = [9]\nbin_ms = 50\n", "utf-8-sig")
-    arguments = "--params", tmp_path / "p.toml", "--set", "currents_a=[0.5, 1]", "--set", "sample=007"
+    arguments = "--params", tmp_path / "p.toml", "--set", "currents_a=[0.5, 1]", "--set", "sample=1.10"
     ran = evrig("run", tmp_path / "mine.py", "--rig", "virtual", *arguments, "--out", tmp_path / "run")
     assert ran.status == 0
     assert "simulated" in ran.out
     assert evrig("note", tmp_path / "run", "looked fine").status == 0
     info = json.loads(evrig("info", tmp_path / "run", "--json").out)
-    assert (info["status"], info["simulated"], info["sample"]) == ("complete", True, "007")
+    assert (info["status"], info["simulated"], info["sample"]) == ("complete", True, "1.10")
     assert info["notes"][0].endswith("looked fine")
     assert info["recordings"] == ["recordings/0001-level-0.h5", "recordings/0002-level-1.h5"]
     assert info["dose_mj_mm2"] == pytest.approx(1.5)
@@ -65,6 +65,9 @@ def test_a_dry_run_gives_time_dose_and_disk_and_writes_nothing(evrig, tmp_path):
         ("record", ["exposure_ms=200"], "do not fit"),
         ("record", ["analysis=activty"], "did you mean 'activity'"),
         ("record", ["specimen=polen"], "did you mean 'pollen'"),
+        ("record", ["peak_mw_mm2=10"], "choose a waveform"),
+        ("record", ["analysis=characterization"], "its own protocol"),
+        ("record", [f"rois={SHIPPED / 'virtual.toml'}"], "virtual.toml"),
         ("record", ["bin_ms=0"], "bin_ms"),
         ("characterize", ["irradiances_uw_mm2=[100]"], "the LED's limit"),
         ("characterize", ["dffs=[]"], "dffs"),

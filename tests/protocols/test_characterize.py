@@ -86,6 +86,14 @@ def test_a_target_out_of_reach_is_said_to_be_and_both_results_are_kept(sweep):
     assert (sweep[1].path.name, result.path.name) == ("characterization", "characterization-2")
 
 
+def test_a_target_below_the_least_dff_tested_gives_only_a_bound(sweep, tmp_path):
+    result = analyze("characterization", sweep[0], {"target_sbrs": 1.01}, tmp_path)
+    row = result.table("min_dff").query("threshold == 2 and irradiance_uw_mm2 == 1").iloc[0]
+    assert (row["status"], row["min_dff"]) == ("upper bound", pytest.approx(0.05, abs=0.01))
+    assert np.isnan(row["min_dff_low"])
+    assert "upper bound" in set(result.table("recommended")["status"])
+
+
 def test_the_roi_can_be_moved(sweep, tmp_path):
     beside = analyze("characterization", sweep[0], {"roi": [140, 20, 10]}, tmp_path / "beside")
     assert beside.table("conditions")["event_rate_per_ms"].max() < 0.2

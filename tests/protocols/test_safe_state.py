@@ -12,8 +12,8 @@ from _night_rig import is_lit, launch, light_changes, wait_for, write_rig
 from evrig.instruments import Devices
 from evrig.protocols import Control, plan
 from evrig.protocols.control import RunAborted
-from evrig.protocols.runner import RunFailed, start
-from evrig.recordings import Run
+from evrig.protocols.runner import RunFailed, carry_on, start
+from evrig.recordings import BadInput, Run
 
 HEAD = "from evrig.protocols import *\nSTEADY = Timeline(duration_s=1, led=Constant(level_a=1))\ndef protocol(rig):\n"
 
@@ -102,3 +102,47 @@ def test_ctrl_c_on_the_command_line_darkens_and_seals(tmp_path, number):
     assert not is_lit(tmp_path)
     assert Run(tmp_path / "run", recover=False).status == "aborted"
     assert [path.suffix for path in (tmp_path / "run/recordings").iterdir()] == [".h5"]
+
+
+METERED = """    def read():
+        with rig.lit(1):
+            if stops: rig._control.abort.set(); rig.devices.darken()
+            return rig.devices.power_meter.power_uw()
+    stops = not rig.rehearsing and not os.environ.get('RESUMED')
+    rig.measure('power', read, 0.0)"""
+
+
+def readings(folder):
+    return [entry["value"] for entry in Run(folder).journal() if entry["event"] == "measured"]
+
+
+def test_a_reading_that_a_stop_cut_is_taken_again(attempt, tmp_path, monkeypatch):
+    attempt(f"    import os\n{METERED}", raises=RunAborted)
+    assert readings(tmp_path / "run") == []
+    monkeypatch.setenv("RESUMED", "yes")
+    carry_on(tmp_path / "run")
+    assert readings(tmp_path / "run")[0] > 1e-4
+
+
+def test_a_resumed_run_never_measures_in_a_block_whose_light_it_skips(attempt, tmp_path, monkeypatch):
+    body = """    import os
+    with rig.lit(1):
+        assert rig.rehearsing or os.environ.get('RESUMED')
+        rig.measure('power', lambda: rig.devices.power_meter.power_uw(), 0.0)"""
+    attempt(body, raises=RunFailed)
+    monkeypatch.setenv("RESUMED", "yes")
+    with pytest.raises(RunFailed, match="repeat-stimuli"):
+        carry_on(tmp_path / "run")
+    carry_on(tmp_path / "run", repeat_stimuli=True)
+    assert readings(tmp_path / "run")[0] > 1e-4
+
+
+def test_a_recording_inside_steady_light_is_refused_and_numpy_values_are_stored(attempt):
+    with pytest.raises(BadInput, match=r"inside rig\.lit"):
+        attempt("    with rig.lit(1): rig.record('a', STEADY)")
+    peak = "rig.measure('peak', lambda: rig.snap(1, 0.01).max(), 0)"
+    _, run = attempt(
+        f"    import numpy\n    rig.record('a', STEADY, tags={{'n': numpy.int64(3), 'peak': {peak}}})"
+    )
+    assert run.recordings()[0].metadata.tags["n"] == 3
+    assert run.recordings()[0].metadata.tags["peak"] > 1000
