@@ -34,7 +34,9 @@ def run(window, protocol, values, figure):
     window.protocol_pane.run()
     wait(lambda: not window.link.is_busy and not window.analysis_pane.jobs.running)
     view = window.analysis_pane.view
-    view.figure_choice.setCurrentIndex(next(place for place, found in enumerate(view.result.figures()) if figure(found)))
+    view.figure_choice.setCurrentIndex(
+        next(place for place, found in enumerate(view.result.figures()) if figure(found))
+    )
 
 
 def main():
@@ -54,7 +56,11 @@ def main():
     window.live_pane.controls.toggle_light()
 
     window.docks.lay_out("Overnight")
-    for protocol, values in (("calibrate-irradiance", {}), ("characterize", {"repeats": 10}), ("record", {"duration_s": 60})):
+    for protocol, values in (
+        ("calibrate-irradiance", {}),
+        ("characterize", {"repeats": 10}),
+        ("record", {"duration_s": 60}),
+    ):
         window.protocol_pane.choose(protocol, values)
         window.queue_pane.add()
     wait(lambda: window.queue_pane.cost.text())
@@ -66,7 +72,9 @@ def main():
     view = window.analysis_pane.view
     view.figure_view.outline_clicked.emit("roi_1")
     window.live_pane.events.box.autoRange()
-    window.live_pane.editor.set_shapes([Shape(Circle(*view.figure.outlines[0].points.mean(axis=0), 14).outline())])
+    window.live_pane.editor.set_shapes(
+        [Shape(Circle(*view.figure.outlines[0].points.mean(axis=0), 14).outline())]
+    )
     window.rig_bar.real_time.setChecked(True)
     window.protocol_pane.run()
     wait(lambda: window.protocol_pane.bar.value() > 25)

@@ -44,7 +44,7 @@ def test_a_users_script_is_run_stored_and_analysed(evrig, tmp_path):
 
 
 def test_a_dry_run_gives_time_dose_and_disk_and_writes_nothing(evrig, tmp_path):
-    settings = "--set", "duration_s=60", "--set", "excitation_mw_mm2=10"
+    settings = "--set", "duration_s=60", "--set", "excitation_mw_mm2=10", "--set", "exposure_ms=5"
     out = evrig("run", "record", "--rig", "virtual", *settings, "--out", tmp_path / "run", "--dry-run").out
     assert all(text in out for text in ("duration: 60 s", "light dose: 600 mJ/mm²", "disk: about"))
     assert not (tmp_path / "run").exists()

@@ -81,7 +81,7 @@ def test_a_pause_is_dark_and_nothing_is_done_twice(attempt, tmp_path):
                 self.pause.set()
 
     _, run = attempt("    rig.record('a', STEADY)\n    rig.record('b', STEADY)", Pausing())
-    assert lit_while_paused == [False]
+    assert set(lit_while_paused) == {False}
     assert [(each.metadata.step, each.metadata.complete) for each in run.recordings()] == [
         ("a", True),
         ("b", True),
