@@ -63,7 +63,8 @@ def accuracy(seed, folder):
 
     masks = [truth["bench"].specimen_view(0).sees(mask, camera) for mask in rois]
     resting = organoid.scatter(organoid.fluorophore)
-    lights = [organoid.scatter(organoid.fluorophore * organoid.scatter(mask)) for mask in masks]
+    lit = [np.maximum(mask, rig.projector.leakage) for mask in masks]
+    lights = [organoid.scatter(organoid.fluorophore * organoid.scatter(shares)) for shares in lit]
     rises = np.array([[(light * mask).sum() / (resting * mask).sum() for mask in masks] for light in lights])
     expected = rises / rises.diagonal()[:, None]
     frames, events = (result.table(name).to_numpy()[:, 1:] for name in ("crosstalk", "crosstalk_events"))
@@ -97,7 +98,7 @@ if __name__ == "__main__":
         os.environ["EVRIG_HOME"], folder = name, Path(name)
         header = ["seed: DMD", "worst landing (px)", f"pairs over {FAINT}", "their worst error (%)"]
         header += ["worst error of the rest", "worst error from events", "lit ROI strongest"]
-        seeds = range(100, 112 if "--full" in sys.argv else 106)
+        seeds = range(200, 230 if "--full" in sys.argv else 210)
         table("Light and crosstalk against the truth", header, [accuracy(seed, folder) for seed in seeds])
 
         seconds, megabytes = command("run", "stimulate", "--rig", "virtual", "--out", folder / "default")

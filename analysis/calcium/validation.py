@@ -7,6 +7,7 @@ import numpy as np
 from scipy import signal, stats
 
 from evrig.analysis.calcium.trains import Array
+from evrig.analysis.kernels.significance import holm
 
 STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 
@@ -62,7 +63,6 @@ def paired_tests(pccs: Mapping[str, Array]) -> list[dict[str, Any]]:
         stars = next((mark for level, mark in STARS if test.pvalue < level), "ns")
         rows.append({"method": name, "against": other, "rois": int(both.sum()), "t": test.statistic})
         rows[-1] |= {"p": test.pvalue, "significance": stars, "p_fisher_z": fisher.pvalue}
-    corrected = 0.0
-    for rank, row in enumerate(sorted(rows, key=lambda row: row["p"])):
-        row["p_holm"] = corrected = max(corrected, min((len(rows) - rank) * row["p"], 1))
+    for row, corrected in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
+        row["p_holm"] = corrected
     return rows

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
+from evrig.analysis.kernels.significance import holm
 from evrig.analysis.stimulation.pulses import CLEAR, Group, Pulses
 from evrig.analysis.stimulation.traces import Array
-from evrig.analysis.stimulation.trials import Trials, holm, mean, rises, standard_error
+from evrig.analysis.stimulation.trials import Trials, mean, rises, standard_error
 
 WORST_CONDITION = 30  # unmixing magnifies noise by up to this
 

@@ -94,11 +94,3 @@ def rises(responses: Array, shams: Array) -> Array:
         if len(shams) >= 2:
             return stats.ttest_ind(responses, shams, equal_var=False, alternative="greater").pvalue
         return stats.ttest_1samp(responses, 0, alternative="greater").pvalue
-
-
-def holm(p: Array) -> Array:
-    """Corrected for as many tests as are not NaN."""
-    order = np.argsort(p)[: np.count_nonzero(np.isfinite(p))]
-    corrected = np.full(len(p), np.nan)
-    corrected[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
-    return corrected

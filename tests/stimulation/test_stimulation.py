@@ -8,8 +8,8 @@ from scipy.signal import detrend
 from evrig.analysis import analyze
 from evrig.analysis.engine import analyze_run
 from evrig.analysis.kernels.affine import map_points
+from evrig.analysis.kernels.significance import holm
 from evrig.analysis.stimulation.reconstruction import sd_images
-from evrig.analysis.stimulation.trials import holm
 from evrig.protocols import Control
 from evrig.protocols.control import RunAborted
 from evrig.protocols.runner import carry_on, plan, start
