@@ -65,15 +65,16 @@ class Sweep:
         self.random = np.random.default_rng(self.seed)
         reach = np.abs(self.path(np.linspace(0, 1, 200))).max(axis=0)[::-1]
         short = np.maximum((np.array(self.shape) + 2 * reach + 8) * self.detail - self.scene.shape, 0)
-        self.scene = np.pad(self.scene, [(int(side / 2 + 1),) * 2 for side in short], mode="reflect")
+        self.scene = np.pad(self.scene, np.ceil(short / 2).astype(int)[:, None], mode="reflect")
         self.corner = (np.array(self.scene.shape) - self.detail * np.array(self.shape)) // 2
         averaged = ndimage.uniform_filter(self.scene, self.detail, origin=-(self.detail // 2))
         self.spline = ndimage.spline_filter(averaged).astype(np.float32)
         self._record()
 
-    def truth(self, scale):
+    def truth(self, scale, scene=None):
         (top, left), (height, width), block = self.corner, self.shape, self.detail // scale
-        field = self.scene[top : top + height * self.detail, left : left + width * self.detail]
+        scene = self.scene if scene is None else scene
+        field = scene[top : top + height * self.detail, left : left + width * self.detail]
         return field.reshape(height * scale, block, width * scale, block).mean(axis=(1, 3))
 
     def seen(self, t):
@@ -144,3 +145,33 @@ class Sweep:
 
 def psnr_db(image, truth):
     return float(-10 * np.log10(np.mean((image - truth) ** 2)))
+
+
+def hologram(kind, shape=(72, 96), detail=4, distance_mm=17.0, seed=0):
+    """The field of bars or of cells, and its intensity on a bare sensor of 18.5 um pixels at 632.8 nm."""
+    random = np.random.default_rng(seed)
+    y, x = (np.indices([detail * (side + 80) for side in shape]) + 0.5) / detail - 40
+    exponent = np.zeros(x.shape, complex)
+    for _ in range(shape[0] * shape[1] // 300):
+        across, down = x - random.uniform(6, shape[1] - 6), y - random.uniform(6, shape[0] - 6)
+        if kind == "bars":
+            across, down = (across, down) if random.random() < 0.5 else (down, across)
+            period = random.uniform(1.5, 3.5)
+            inside = (np.abs(down) < 1.25 * period) & (np.abs(across) < 1.25 * period)
+            inside &= np.cos(2 * np.pi * across / period) > 0
+        else:
+            inside = np.hypot(across, down) < random.uniform(0.8, 3)
+        exponent[inside] = complex(-random.uniform(0.1, 0.9), random.uniform(0.1, 0.9))
+    field = np.exp(exponent)
+    fy, fx = (np.fft.fftfreq(side, 18.5e-3 / detail) for side in field.shape)
+    along = np.sqrt(632.8e-6**-2 - fy[:, None] ** 2 - fx**2)
+    return field, 0.4 * np.abs(
+        np.fft.ifft2(np.fft.fft2(field) * np.exp(2j * np.pi * distance_mm * along))
+    ) ** 2
+
+
+def field_errors(images, sweep, field, scale=2):
+    """The r.m.s. errors of amplitude and of phase."""
+    truth = sweep.truth(scale, field)
+    misses = images["amplitude"] - np.abs(truth), images["phase"] - np.angle(truth)
+    return [float(np.sqrt(np.mean(miss**2))) for miss in misses]

@@ -14,6 +14,7 @@ from evrig.analysis.superres.motion import coherence
 LEAST_TRAVEL_PX = 0.5
 LEAST_COHERENCE = 1.5
 USUAL_UNEXPLAINED, MOST_UNEXPLAINED = 0.3, 0.55
+MOST_FRAME_MISFIT = 0.15
 MOST_SILENT_EDGES = 0.3
 SURE_STEP = 0.7  # of ln(intensity): twice any usual threshold
 

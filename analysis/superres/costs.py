@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 Likelihood = Callable[[Tensor, Tensor, Tensor | float], Tensor]  # of predicted, seen and the noise's s.d.
-OUTLIER_SD = 2.5
+OUTLIER_SD = 2.0
 
 
 def l2(predicted: Tensor, seen: Tensor, sd: Tensor | float) -> Tensor:

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from evrig.analysis.kernels.warping import Trajectory, splat
 from evrig.analysis.superres.canvas import Canvas, array, tensor
-from evrig.analysis.superres.costs import Likelihood, cauchy, l1
+from evrig.analysis.superres.costs import Likelihood, cauchy
 from evrig.analysis.superres.motion import between_knots
 from evrig.analysis.superres.operators import convolve, read_spline, spline_transfer
 from evrig.recordings.data import Events
 from evrig.recordings.rois import Mask
 
-SILENCE_PX = 2.0  # of travel between two looks at a silent pixel
+SILENCE_PX = 4.0  # of travel between two looks at a silent pixel
 TURNS = 4  # the pixels take turns, so that no moment goes unwatched
-MOST_LOOKS = 1_500_000
+MOST_LOOKS = 1_000_000
 SILENCE_SD = 0.25
-PULL = 0.3
+PULL = 0.6
 DARKEST = 1e-4
 LEAST_SD, MOST_SD = 0.1, 0.3
 MOST_MISMATCH = 0.25
@@ -34,6 +34,21 @@ class EventNoise:
     step: float = 0.3  # of the change from one event to the next
     mismatch: float = 0.0  # of a pixel's own threshold
     start: float = 0.6  # of a pixel's level about its reference when the recording starts
+
+
+class _Silence(torch.autograd.Function):
+    """A silent pixel is likeliest near its reference, and hardly ever past `reach`. Both costs are a rounded L1."""
+
+    @staticmethod
+    def forward(ctx: Any, excess: Tensor, reach: Tensor) -> Tensor:
+        past = excess.sub(excess.clamp(-reach, reach)).div_(SILENCE_SD)
+        near_cost, past_cost = (values.square().add_(1).sqrt_() for values in (excess, past))
+        ctx.slope = past.div_(past_cost).div_(SILENCE_SD).addcdiv_(excess, near_cost, value=PULL)
+        return PULL * near_cost.sub_(1).sum() + past_cost.sub_(1).sum()
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None]:
+        return ctx.slope * weight, None
 
 
 class EventTerm:
@@ -64,6 +79,7 @@ class EventTerm:
         follows = np.flatnonzero(codes[1:] == codes[:-1]) + 1
         owners = 2 * (np.cumsum(np.diff(codes, prepend=codes[:1]) > 0)) + on
         self._later, self._owners = tensor(follows, torch.int64), tensor(owners[follows], torch.int64)
+        self._earlier = self._later - 1
         self._sizes = tensor(np.bincount(owners[follows], minlength=2 * int(pixels.sum()) + 2))
         self._on, self._signs = tensor(on[follows]), tensor(2.0 * on[follows] - 1)
 
@@ -89,8 +105,7 @@ class EventTerm:
         shared = (1 - kept) * self._means(misses)
         steps = self._likelihood(misses, shared.index_select(0, self._owners), noise.step)
         starts = self._likelihood(excess[: self._starts], zero, noise.start)
-        silences = l1((excess.abs() - self._reach).relu(), zero, SILENCE_SD)
-        return steps.sum() + starts.sum() + silences.sum() + PULL * l1(excess, zero, 1.0).sum()
+        return steps.sum() + starts.sum() + _Silence.apply(excess, self._reach)
 
     def measure_noise(
         self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None = None
@@ -160,8 +175,9 @@ class EventTerm:
         xy = self._xy if knots_px is None else self._places(knots_px)
         levels = self._levels(collected, xy)
         off, on = 1 / thresholds
-        steps = levels.diff().index_select(0, self._later - 1)
-        excess = (levels[self._count :] - levels.index_select(0, self._anchors)) * (off * on).sqrt()
+        fired, looked = levels.split([self._count, len(levels) - self._count])
+        steps = fired.diff().index_select(0, self._earlier)
+        excess = (looked - levels.index_select(0, self._anchors)) * (off * on).sqrt()
         return steps * (off + (on - off) * self._on) - self._signs, excess + self._known
 
     def _means(self, misses: Tensor) -> Tensor:

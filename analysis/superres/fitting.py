@@ -1,29 +1,27 @@
 """One round of the MAP estimate: picture, thresholds and path, from events, frames or both."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import linalg, ndimage
+from scipy import linalg
 from torch import Tensor
 
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
-from evrig.analysis.superres.costs import Likelihood, cauchy, l2, laplacian, sparsity, total_variation
+from evrig.analysis.superres.costs import Likelihood, cauchy, l2
 from evrig.analysis.superres.event_term import EventNoise, EventTerm
 from evrig.analysis.superres.frame_term import FrameTerm
+from evrig.analysis.superres.image_prior import ImagePrior, local_slopes
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.motion import bends
-from evrig.analysis.superres.operators import Lens, aperture, convolve
+from evrig.analysis.superres.operators import Lens, aperture, pixel_transfer
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
 BEND_PX = 0.1
 FLOOR_SD = 0.01
-TV_SHARE = 0.25  # beside the L1 norm of the Laplacian
-LEAST_SLOPE = 0.1  # thresholds per sensor pixel
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,11 @@ class Model:
 @dataclass(frozen=True)
 class Estimate:
     canvas: Canvas
-    log_image: NDArray[Any]  # ln(intensity + floor), with the frames' mean as the unit
+    log_image: NDArray[Any]  # of what the event pixels feel, with the frames' mean as the unit
     path: Trajectory
     contrast: float  # the geometric mean of the two thresholds
     on_over_off: float = 1
-    floor: float = 0  # the event pixel's dark current, less the frame's offset
+    floor: float = 0  # their dark current less the frames' offset: frame = felt + floor x (felt - 1)
     noise: EventNoise = EventNoise()  # noqa: RUF009
     unexplained: float = 0  # the share of events that the picture and the path do not account for
     costs: tuple[list[float], ...] = ()  # of each round so far
@@ -55,6 +53,9 @@ class Estimate:
         canvas = Canvas.around(data.shape, path, scale)
         log_image = canvas.take(self.log_image, self.canvas, self.path.at(data.reference_us))
         return replace(self, canvas=canvas, log_image=log_image, path=path)
+
+    def intensity(self) -> NDArray[Any]:
+        return np.maximum((1 + self.floor) * np.exp(self.log_image) - self.floor, 0)
 
     def coverage(self, sensor: tuple[int, int]) -> NDArray[Any]:
         """How much of the path each cell spent on the sensor, against the cell that spent most."""
@@ -72,53 +73,51 @@ class Fit:
     """The cost of one round, and its unknowns."""
 
     def __init__(self, data: Measurement, start: Estimate, model: Model, move_path: bool = False) -> None:
-        self.start, self._model, canvas = start, model, start.canvas
+        self.start, canvas = start, start.canvas
         self.lens = Lens(canvas, model.blur_px)
         self.events, self.frames = None, None
         self.unknowns: dict[str, Unknown] = {}
         self._fixed = {"contrast": tensor(np.log(start.contrast)).sum(), "floor": tensor(start.floor).sum()}
-        self._curvature = np.zeros_like(self.lens.transfer)
         if len(data.events):
             self.events = EventTerm(
                 data.events, data.pixels, start.path, canvas, start.noise, model.event_likelihood
             )
-            self._curvature += self.events.curvature(start.contrast)
             self._add_number("ratio", np.log(start.on_over_off), start.noise.step**2 / len(data.events))
         if data.frames:
-            self.frames = FrameTerm(data.frames, start.path, canvas, model.frame_likelihood)
-            self._curvature += self.frames.curvature()
+            self.frames = FrameTerm(data, start.path, canvas, model.frame_likelihood)
         if self.events and self.frames:
-            self._add_number("floor", start.floor, 30 * self.frames.sd**2 / data.pixels.size)
+            variance = self.frames.variance_of_gain()
+            self._add_number("floor", start.floor, 1 / (1 / variance + FLOOR_SD**-2))
             if model.contrast is None:
-                self._add_number(
-                    "contrast", np.log(start.contrast), 10 * start.noise.step**2 / len(data.events)
-                )
+                self._add_number("contrast", np.log(start.contrast), min(variance, 1e-4))
         if self.events and move_path:
             self._free_path(data, self.events)
-        slopes = _expected_slopes(data, start)
-        self._weights = tensor(model.smoothing / slopes / canvas.scale**2)
-        self._rounding, self._slope = tensor(slopes), float(np.mean(slopes**-2) ** -0.5)
+        self._prior = ImagePrior(canvas, _expected_slopes(data, start), model.smoothing)
 
     def run(self, steps: int) -> Estimate:
-        image = Unknown(tensor(self.start.log_image), self._image_step(), longest=1.0)
+        log_image = tensor(self.start.log_image)
+        image = Unknown(log_image, self._prior.step(*self.curvatures(), log_image.exp()), longest=1.0)
         values, costs = solve(self.cost, {"image": image, **self.unknowns}, steps)
-        return self.estimate(values, values["image"], self.lens(values["image"].exp()), costs)
+        log_image = self._log_image(values)
+        return self.estimate(values, log_image, self.lens(log_image.exp()), costs)
 
     def cost(self, values: Values) -> Tensor:
-        # In thresholds, or else a fainter picture with a lower threshold would always be the cheaper.
-        image = values["image"] * (self.start.contrast / (self._fixed | values)["contrast"].exp())
-        prior = TV_SHARE * total_variation(image, self._rounding, self._weights)
-        prior = prior + sparsity(laplacian(image), self._rounding, self._weights)
-        return self.data_cost(self.lens(values["image"].exp()), values) + prior
+        return self.data_cost(self.lens(self._log_image(values).exp()), values) + self._prior(values["image"])
+
+    def _log_image(self, values: Values) -> Tensor:
+        """The unknown is in thresholds, or else a fainter picture with a lower threshold would be the cheaper."""
+        if "contrast" not in values:
+            return values["image"]
+        return values["image"] * (values["contrast"].exp() / self.start.contrast)
 
     def data_cost(self, intensity: Tensor, values: Values) -> Tensor:
         """Of the light that reaches the sensor, by whatever optics."""
         values = self._fixed | values
-        collected = aperture(intensity, self.start.canvas.scale)
         total = (values["floor"] / FLOOR_SD) ** 2 / 2
         if self.frames:
-            total = total + self.frames(collected - values["floor"])
+            total = total + self.frames(intensity, values["floor"])
         if self.events:
+            collected = aperture(intensity, self.start.canvas.scale)
             total = total + self.events(collected, _thresholds(values), values.get("path"))
         if "path" in values:
             total = total + ((self._bending @ values["path"]).square().sum(1) + 1).sqrt().sum()
@@ -144,24 +143,12 @@ class Fit:
             unexplained=self.events.unexplained(collected, _thresholds(values), knots_px),
         )
 
-    def data_curvature(self) -> NDArray[Any]:
-        """In the log image, at each spatial frequency."""
-        scale, (across, down) = self.start.canvas.scale, self.start.canvas.frequencies()
-        box = np.sinc(scale * across) / np.sinc(across) * np.sinc(scale * down) / np.sinc(down)
-        return self._curvature * (box * self.lens.transfer) ** 2
-
-    def _image_step(self) -> Callable[[Tensor], Tensor]:
-        """Every term is nearly a convolution, so that one division of the spectrum nearly solves the problem."""
-        across, down = self.start.canvas.frequencies()
-        squares = 4 * np.sin(np.pi * across) ** 2 + 4 * np.sin(np.pi * down) ** 2 + 1e-3
-        prior = (
-            self._model.smoothing
-            * (TV_SHARE + squares)
-            * squares
-            / (self._slope * self.start.canvas.scale) ** 2
-        )
-        transfer = tensor(1 / (self.data_curvature() + prior))
-        return lambda slope: convolve(slope, transfer)
+    def curvatures(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """At each spatial frequency: of the events in the log intensity, and of the frames in the intensity."""
+        canvas, passed = self.start.canvas, self.lens.transfer**2
+        box = np.abs(pixel_transfer(canvas.shape, canvas.scale)) ** 2
+        events = box * self.events.curvature(self.start.contrast) if self.events else 0
+        return passed * events, passed * (box * self.frames.curvature() if self.frames else 0)
 
     def _add_number(self, name: str, start: float, variance: float) -> None:
         self.unknowns[name] = Unknown(tensor(start).sum(), lambda slope: slope * variance, longest=0.2)
@@ -179,13 +166,12 @@ class Fit:
 
 
 def _expected_slopes(data: Measurement, estimate: Estimate) -> NDArray[Any]:
-    """Of the log intensity, per cell. The priors follow the last round, so that texture and flat both suit them."""
+    """Of the log intensity, per cell. They follow the last round."""
     scale = estimate.canvas.scale
     if not estimate.costs:  # each threshold climbed along the path makes an event
         per_px = len(data.events) / data.pixels.size / max(estimate.path.length_px, 1)
         return np.full(estimate.canvas.shape, estimate.contrast * (per_px + 0.3) / scale)
-    slopes = ndimage.uniform_filter(np.hypot(*np.gradient(estimate.log_image)), 4 * scale + 1)
-    return ndimage.uniform_filter(slopes, 4 * scale + 1) + LEAST_SLOPE * estimate.contrast / scale
+    return local_slopes(estimate.log_image, scale, estimate.contrast)
 
 
 def _thresholds(values: Values) -> Tensor:

@@ -11,38 +11,52 @@ from torch import Tensor
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import Likelihood, l2
-from evrig.analysis.superres.measurement import exposed_places
+from evrig.analysis.superres.measurement import Measurement, exposed_places
 from evrig.analysis.superres.operators import Exposure
-from evrig.recordings.data import Frame
 
 MODEL_ERROR = 0.003  # of the mean
 
 
 class FrameTerm:
-    """`term(collected)` is a differentiable number, for `operators.aperture`'s image in units of `term.unit`."""
+    """`term(intensity)` is a differentiable number, for an image on the canvas in units of `term.unit`."""
 
     def __init__(
-        self, frames: list[Frame], path: Trajectory, canvas: Canvas, likelihood: Likelihood = l2
+        self, data: Measurement, path: Trajectory, canvas: Canvas, likelihood: Likelihood = l2
     ) -> None:
         self._canvas, self._likelihood = canvas, likelihood
-        images = np.array([frame.image for frame in frames], np.float32)
+        images = np.array([frame.image for frame in data.frames], np.float32)
         self.unit = float(np.nanmean(np.abs(images)))
         self.known, self.seen = tensor(np.isfinite(images)), tensor(np.nan_to_num(images) / self.unit)
         self.sd = float(np.hypot(_noise_sd(images) / self.unit, MODEL_ERROR))
         self._exposures = [
-            Exposure(canvas, frame.image.shape, exposed_places(path, frame)) for frame in frames
+            Exposure(canvas, frame.image.shape, exposed_places(path, frame), data.frame_pixels)
+            for frame in data.frames
         ]
 
-    def __call__(self, collected: Tensor) -> Tensor:
-        return (self._likelihood(self.predict(collected), self.seen, self.sd) * self.known).sum()
+    def __call__(self, intensity: Tensor, floor: Tensor | float = 0.0) -> Tensor:
+        return (
+            self._likelihood(self.predict(intensity) * (1 + floor) - floor, self.seen, self.sd) * self.known
+        ).sum()
 
-    def predict(self, collected: Tensor) -> Tensor:
-        return torch.stack([exposure(collected) for exposure in self._exposures])
+    def predict(self, intensity: Tensor) -> Tensor:
+        return torch.stack([exposure(intensity) for exposure in self._exposures])
 
     def spread(self, values: Tensor) -> NDArray[Any]:
         """The adjoint of `predict`: each known pixel's value, laid along its way over the canvas."""
-        collected = tensor(np.zeros(self._canvas.shape)).requires_grad_()
-        return array(torch.autograd.grad(self.predict(collected), collected, values * self.known)[0])
+        intensity = tensor(np.zeros(self._canvas.shape)).requires_grad_()
+        return array(torch.autograd.grad((self.predict(intensity) * values * self.known).sum(), intensity)[0])
+
+    def unexplained(self, intensity: Tensor) -> float:
+        """The typical miss beyond the noise, over the frames' own typical contrast."""
+        known = self.known > 0
+        misses, seen = (self.predict(intensity) - self.seen)[known], self.seen[known]
+        return float(
+            (misses.abs() - 3 * self.sd).relu().mean() / ((seen - seen.mean()).abs().mean() + self.sd)
+        )
+
+    def variance_of_gain(self) -> float:
+        """With which the frames fix a factor on the picture's contrast."""
+        return self.sd**2 / float(((self.seen - 1).square() * self.known).sum() + self.sd**2)
 
     def curvature(self) -> NDArray[Any]:
         """The second derivative at each spatial frequency, without its narrow gaps."""
@@ -50,7 +64,7 @@ class FrameTerm:
         passed = np.mean(
             [np.abs(fft.rfft2(exposure.kernel, shape)) ** 2 for exposure in self._exposures], axis=0
         )
-        weight = float((self.known * self.seen.square()).sum()) / self.sd**2 / (shape[0] * shape[1])
+        weight = float(self.known.sum()) / self.sd**2 / (shape[0] * shape[1])
         return weight * ndimage.gaussian_filter(passed, 1, mode=("wrap", "mirror"))
 
 

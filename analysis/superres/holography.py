@@ -1,4 +1,4 @@
-"""Amplitude and phase of the object behind an in-line hologram."""
+"""Amplitude and phase of the object behind an in-line hologram. Lengths are in sensor pixels."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, ndimage, signal
 from torch import Tensor
 
 from evrig.analysis.superres.canvas import array, tensor
@@ -17,11 +17,11 @@ from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.operators import Propagation, aperture
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
-PADDING = 0.1  # of each side, for what lies outside the field and sheds fringes into it
-FOCUS_SIDE_PX = 256
-FOCUS_STEPS = 120
+PADDING = 0.2  # for what lies outside the field and sheds fringes into it
+FOCUS_SIDE_PX = 192
+FOCUS_STEPS, CANDIDATES, TRIAL_STEPS = 160, 4, 20
 ROUNDINGS = (0.03, 0.01, 0.003)  # of the priors, from round to round
-ROUND_STEPS, JOINT_STEPS = 60, 40
+ROUND_STEPS, JOINT_STEPS = 40, 40
 TV_WEIGHT, L1_WEIGHT = 0.01, 0.001
 JOINT_WEIGHT = 300
 
@@ -34,82 +34,109 @@ class Hologram:
     focus: tuple[NDArray[Any], NDArray[Any]]  # the distances tried, and how sharp each was
 
 
+class _Retrieval:
+    """A field on a padded grid, against a hologram whose background is 1."""
+
+    def __init__(
+        self, hologram: Tensor, known: Tensor, scale: int, wavelength_px: float, smoothing: float
+    ) -> None:
+        self._scale, self._smoothing, self._known = scale, smoothing, known
+        self._depth_px = 1 / wavelength_px  # of focus, for detail of one pixel
+        self._seen = aperture(hologram, scale).sqrt()
+        self.inside = slice(0, hologram.shape[0]), slice(0, hologram.shape[1])
+        shape = tuple(fft.next_fast_len(int((1 + PADDING) * side), True) for side in hologram.shape)
+        self._space = Propagation(shape, 1 / scale, wavelength_px)
+        self._fringes = torch.zeros(shape, dtype=torch.complex64, device=hologram.device)
+        self._fringes[self.inside] = (hologram.sqrt() - 1) * known
+
+    def start(self, distance_px: float) -> Values:
+        field = 1 + self._space(self._fringes, -distance_px)
+        return {"field": torch.view_as_real(field), "distance": tensor(distance_px).sum()}
+
+    def intensity(self, field: Tensor, distance_px: Tensor) -> Tensor:
+        wave = self._space(torch.view_as_complex(field), distance_px)
+        return torch.view_as_real(wave[self.inside]).square().sum(-1) + 1e-6
+
+    def prior(self, field: Tensor, rounding: float) -> Tensor:
+        field = torch.view_as_complex(field)
+        return self._smoothing * (
+            TV_WEIGHT * total_variation(field, rounding) + L1_WEIGHT * sparsity(field - 1, rounding)
+        )
+
+    def improve(self, start: Values, rounding: float, steps: int, refocus: bool) -> tuple[Values, float]:
+        def cost(values: Values) -> Tensor:
+            predicted = aperture(
+                self.intensity(values["field"], (start | values)["distance"]), self._scale
+            ).sqrt()
+            return (l2(predicted, self._seen, 1.0) * self._known).sum() + self.prior(
+                values["field"], rounding
+            )
+
+        unknowns = {"field": Unknown(start["field"], torch.clone)}
+        if refocus:
+            gain = 10 * self._depth_px**2 / float(self._fringes.abs().square().sum() + 1e-6)
+            unknowns["distance"] = Unknown(start["distance"], partial(torch.mul, other=gain), self._depth_px)
+        values, costs = solve(cost, unknowns, steps)
+        return start | values, costs[-1]
+
+    def focus(self) -> tuple[float, tuple[NDArray[Any], NDArray[Any]]]:
+        """In focus the field's gradient is sparse, whether the object absorbs or delays. Trial fits pick the peak."""
+        distances_px = np.geomspace(1.5, max(self._seen.shape) / self._scale, FOCUS_STEPS) * self._depth_px
+        spectrum, found = torch.fft.fft2(self._fringes), []
+        for distance_px in distances_px:
+            planes = torch.view_as_real(torch.fft.ifft2(spectrum * self._space.transfer(-distance_px)))
+            squares = (planes.diff(dim=0)[:, 1:].square() + planes.diff(dim=1)[1:].square()).sum(-1)
+            found.append(float(squares.square().mean().sqrt() / (squares.mean() + 1e-20)))
+        sharpness = np.array(found)
+        over_trend = np.log(sharpness + 1e-9) - ndimage.gaussian_filter1d(
+            np.log(sharpness + 1e-9), 8, mode="nearest"
+        )
+        peaks = signal.find_peaks(np.pad(over_trend, 1, constant_values=-1e9), distance=4)[0] - 1
+        trials = [
+            self.improve(self.start(distances_px[peak]), ROUNDINGS[0], TRIAL_STEPS, refocus=True)
+            for peak in peaks[np.argsort(-over_trend[peaks])[:CANDIDATES]]
+        ]
+        return float(min(trials, key=lambda trial: trial[1])[0]["distance"]), (distances_px, sharpness)
+
+
 def retrieve(
     data: Measurement, found: Estimate, model: Model, wavelength_px: float, distance_px: float | None
 ) -> Hologram:
     """First against the hologram that was found, which is cheap, and then against the data themselves."""
-    canvas, scale = found.canvas, found.canvas.scale
-    window = canvas.window(0, 0, data.shape)
-    background = float(np.exp(np.median(found.log_image[window])))
-    amplitude = np.sqrt(np.exp(found.log_image) / background)
-    focus = _focus(amplitude[window], scale, wavelength_px)
-    start_px = distance_px or float(focus[0][np.argmax(focus[1])])
-
-    shape = tuple(fft.next_fast_len(int((1 + 2 * PADDING) * side), True) for side in canvas.shape)
-    inside = slice(0, canvas.shape[0]), slice(0, canvas.shape[1])
-    space = Propagation(shape, 1 / scale, wavelength_px)
-    seen, known = tensor(amplitude), tensor(found.coverage(data.shape) > 0.25)
-    depth_px = 1 / wavelength_px  # of focus, for detail of one pixel
-
-    def on_sensor(values: Values) -> Tensor:
-        distance = values.get("distance", start_px)
-        planes = torch.view_as_real(space(torch.view_as_complex(values["field"]), distance)[inside])
-        return planes.square().sum(-1)
-
-    def prior(values: Values, rounding: float) -> Tensor:
-        field = torch.view_as_complex(values["field"])
-        weight = model.smoothing
-        return weight * (
-            TV_WEIGHT * total_variation(field, rounding) + L1_WEIGHT * sparsity(field - 1, rounding)
-        )
-
-    def against_hologram(values: Values, rounding: float) -> Tensor:
-        predicted = (aperture(on_sensor(values), scale) + 1e-6).sqrt()
-        return (l2(predicted, aperture(seen.square(), scale).sqrt(), 1.0) * known).sum() + prior(
-            values, rounding
-        )
-
-    wave = torch.ones(shape, dtype=torch.complex64, device=seen.device)
-    wave[inside] += (seen - 1) * known
-    values = {"field": torch.view_as_real(space(wave, -start_px)), "distance": tensor(start_px).sum()}
+    canvas = found.canvas
+    background = float(np.exp(np.median(found.log_image[canvas.window(0, 0, data.shape)])))
+    hologram, known = tensor(np.exp(found.log_image) / background), tensor(found.coverage(data.shape) > 0.25)
+    optics = canvas.scale, wavelength_px, model.smoothing
+    focused_px, focus = distance_px, (np.empty(0), np.empty(0))
+    if focused_px is None:
+        part = _most_fringes(array((hologram - 1).abs() * known), FOCUS_SIDE_PX * canvas.scale)
+        focused_px, focus = _Retrieval(hologram[part], known[part], *optics).focus()
+    whole = _Retrieval(hologram, known, *optics)
+    values = whole.start(focused_px)
     for rounding in ROUNDINGS:
-        unknowns = {"field": Unknown(values["field"], lambda slope: slope)}
-        if distance_px is None:
-            gain = 10 * depth_px**2 / float(((seen - 1) * known).square().sum() + 1e-6)
-            unknowns["distance"] = Unknown(values["distance"], partial(torch.mul, other=gain), depth_px)
-        values, _ = solve(partial(against_hologram, rounding=rounding), unknowns, ROUND_STEPS)
-    start_px = float(values.get("distance", start_px))
+        values, _ = whole.improve(values, rounding, ROUND_STEPS, refocus=distance_px is None)
 
-    fit = Fit(data, found, model)
-    stiffness = 4 * float(fit.data_curvature().max())
-    unknowns = {"field": Unknown(values["field"], lambda slope: slope / stiffness), **fit.unknowns}
-    values, costs = solve(
-        lambda values: (
-            fit.data_cost(fit.lens(background * on_sensor(values)), values)
-            + JOINT_WEIGHT * prior(values, ROUNDINGS[-1])
-        ),
-        unknowns,
-        JOINT_STEPS,
+    fit, distance = Fit(data, found, model), values["distance"]
+
+    def cost(values: Values) -> Tensor:
+        intensity = fit.lens(background * whole.intensity(values["field"], distance))
+        return fit.data_cost(intensity, values) + JOINT_WEIGHT * whole.prior(values["field"], ROUNDINGS[-1])
+
+    ease = 1 / (4 * float(np.add(*fit.curvatures()).max()))
+    field = Unknown(values["field"], partial(torch.mul, other=ease))
+    values, costs = solve(cost, {"field": field, **fit.unknowns}, JOINT_STEPS)
+    intensity = background * whole.intensity(values["field"], distance)
+    real, imaginary = np.moveaxis(array(values["field"][whole.inside]), -1, 0)
+    level = np.median(real) + 1j * np.median(imaginary)  # the phase of the whole is arbitrary
+    return Hologram(
+        fit.estimate(values, intensity.log(), fit.lens(intensity), costs),
+        ((real + 1j * imaginary) * abs(level) / level).astype(np.complex64),
+        float(distance),
+        focus,
     )
-    intensity = background * on_sensor(values)
-    field = array(torch.view_as_complex(values["field"].clone()))[inside]
-    field = field / np.exp(1j * np.angle(np.median(field.real) + 1j * np.median(field.imag)))
-    estimate = fit.estimate(values, (intensity + 1e-6).log(), fit.lens(intensity), costs)
-    return Hologram(estimate, field.astype(np.complex64), start_px, focus)
 
 
-def _focus(amplitude: NDArray[Any], scale: int, wavelength_px: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    """In focus the field's gradient is sparsest, whether the object absorbs or delays."""
-    side = min(FOCUS_SIDE_PX * scale, *amplitude.shape)
-    contrast = np.abs(amplitude - 1)
-    top, left = (int(np.argmax(np.convolve(contrast.sum(axis), np.ones(side), "valid"))) for axis in (1, 0))
-    part = amplitude[top : top + side, left : left + side] - 1
-    wave = tensor(np.pad(part, (0, fft.next_fast_len(side + side // 4, True) - side)), torch.complex64)
-    space = Propagation(wave.shape, 1 / scale, wavelength_px)
-    distances_px = np.geomspace(2, side / scale, FOCUS_STEPS) / wavelength_px
-    spectrum, sharpness = torch.fft.fft2(wave), []
-    for distance_px in distances_px:
-        field = torch.fft.ifft2(spectrum * space.transfer(-distance_px))
-        slopes = (field.diff(dim=0)[:, 1:].abs().square() + field.diff(dim=1)[1:].abs().square()).sqrt()
-        sharpness.append(float(slopes.std() / (slopes.mean() + 1e-12)))
-    return distances_px, np.array(sharpness)
+def _most_fringes(depths: NDArray[Any], side: int) -> tuple[slice, slice]:
+    sums = [depths.sum(axis) for axis in (1, 0)]
+    top, left = (int(np.argmax(np.convolve(line, np.ones(min(side, len(line))), "valid"))) for line in sums)
+    return slice(top, top + side), slice(left, left + side)

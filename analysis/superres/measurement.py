@@ -14,6 +14,14 @@ from evrig.recordings.rois import Mask
 
 
 @dataclass(frozen=True)
+class FramePixels:
+    """A separate camera's frame holds, at each event pixel, the nearest of its own. Resampling would alias."""
+
+    offsets_px: NDArray[Any]  # [x or y, y, x]: how far off that one's centre lies
+    size_px: float
+
+
+@dataclass(frozen=True)
 class Measurement:
     events: Events
     pixels: Mask  # whose events, or silence, count
@@ -21,6 +29,7 @@ class Measurement:
     reference_us: float  # the picture is that of this moment
     frames: list[Frame] = field(default_factory=list)  # on the events' grid, and NaN where nothing is known
     start_us: int = 0  # of the recording, from which times are told
+    frame_pixels: FramePixels | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,7 +54,10 @@ class Measurement:
         events = self.events[inside]
         events = replace(events, x=events.x - np.uint16(region.x), y=events.y - np.uint16(region.y))
         frames = [replace(f, image=np.where(kept, f.image[region.slices], np.nan)) for f in self.frames]
-        return replace(self, events=events, pixels=self.pixels[region.slices] & kept, frames=frames)
+        own = self.frame_pixels
+        own = own and replace(own, offsets_px=own.offsets_px[:, *region.slices])
+        pixels = self.pixels[region.slices] & kept
+        return replace(self, events=events, pixels=pixels, frames=frames, frame_pixels=own)
 
 
 def exposed_places(path: Trajectory, frame: Frame) -> NDArray[Any]:

@@ -19,7 +19,7 @@ MOST_KNOTS = 1500
 TIME_SHARE = 0.3  # of the knots are spread by time, so that a pause gets some; the rest follow the events
 CORNER = 0.2  # of the events between two knots
 ROUGHNESS = 1.0
-EVENTS_PER_KNOT = 3000  # more add nothing but time
+EVENTS_PER_KNOT = 1500  # more add nothing but time
 
 
 def estimate_path(events: Events, shape: tuple[int, int], span_us: tuple[int, int]) -> Trajectory:

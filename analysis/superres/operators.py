@@ -10,6 +10,7 @@ from torch import Tensor
 
 from evrig.analysis.kernels import warping
 from evrig.analysis.superres.canvas import Canvas, array, tensor
+from evrig.analysis.superres.measurement import FramePixels
 
 
 class _Convolve(torch.autograd.Function):
@@ -52,6 +53,15 @@ def _box(image: Tensor, scale: int, way: int) -> Tensor:
 def aperture(image: Tensor, scale: int) -> Tensor:
     """What a sensor pixel collects with its first cell on each cell. Every `scale`th is the downsampled image."""
     return _Aperture.apply(image, scale)
+
+
+def pixel_transfer(shape: tuple[int, ...], scale: int, size_px: float = 1) -> NDArray[Any]:
+    """`aperture` as a filter, for a pixel of any size about the same centre."""
+    across, down = (
+        np.sinc(size_px * scale * f) / np.sinc(f) * np.exp(1j * np.pi * (scale - 1) * f)
+        for f in (fft.rfftfreq(shape[1]), fft.fftfreq(shape[0]))
+    )
+    return np.outer(down, across)
 
 
 def spline_transfer(shape: tuple[int, ...]) -> NDArray[Any]:
@@ -98,22 +108,38 @@ def gather_spline(coefficients: Tensor, xy: Tensor) -> Tensor:
 
 
 class Exposure:
-    """From `aperture`'s image to a frame: the mean over the places of the path, then downsampling."""
+    """From the intensity to a frame: the mean over the places of the path and over each pixel, then downsampling."""
 
-    def __init__(self, canvas: Canvas, sensor: tuple[int, ...], places_px: NDArray[Any]) -> None:
+    def __init__(
+        self,
+        canvas: Canvas,
+        sensor: tuple[int, ...],
+        places_px: NDArray[Any],
+        pixels: FramePixels | None = None,
+    ) -> None:
         scale, self._sensor, self._scale = canvas.scale, sensor, canvas.scale
         cells = scale * (-places_px - [canvas.left, canvas.top])
         first = np.maximum(np.floor(cells.min(axis=0)).astype(int) - 3 * scale, 0)
-        needed = np.ceil(cells.max(axis=0)).astype(int) - first + scale * (np.array(sensor[::-1]) + 3)
+        needed = np.ceil(cells.max(axis=0)).astype(int) - first + scale * (np.array(sensor[::-1]) + 4)
         size = np.minimum([fft.next_fast_len(int(side), True) for side in needed], canvas.shape[::-1])
         first = np.minimum(first, canvas.shape[::-1] - size)
         self._window = slice(first[1], first[1] + size[1]), slice(first[0], first[0] + size[0])
         shape, (x, y) = (int(size[1]), int(size[0])), (cells - first).T
+        # Another camera's pixels may lie before the first of the grid, so the blurred image is made with a lead.
+        lead = 3 * scale if pixels else 0
         self.kernel = warping.splat(np.full(len(x), 1 / len(x)), x, y, shape)
-        self._transfer = tensor(fft.rfft2(self.kernel).conj() * spline_transfer(shape), torch.complex64)
+        transfer = fft.rfft2(np.roll(self.kernel, -lead, (0, 1))).conj() * spline_transfer(shape)
+        transfer *= pixel_transfer(shape, scale, pixels.size_px if pixels else 1)
+        self._xy = None
+        if pixels:
+            self._xy = tensor(scale * (np.indices(sensor)[::-1] + pixels.offsets_px).reshape(2, -1) + lead)
+            transfer *= spline_transfer(shape)
+        self._transfer = tensor(transfer, torch.complex64)
 
-    def __call__(self, collected: Tensor) -> Tensor:
-        blurred = convolve(collected[self._window], self._transfer)
+    def __call__(self, intensity: Tensor) -> Tensor:
+        blurred = convolve(intensity[self._window], self._transfer)
+        if self._xy is not None:
+            return read_spline(blurred, self._xy).view(self._sensor)
         return blurred[:: self._scale, :: self._scale][: self._sensor[0], : self._sensor[1]]
 
 

@@ -14,11 +14,10 @@ from evrig.analysis.superres.fitting import Estimate
 from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.holography import Hologram
 from evrig.analysis.superres.measurement import Measurement
-from evrig.analysis.superres.operators import aperture
 from evrig.analysis.superres.resolution import LEAST_CORRELATION, Rings
 from evrig.recordings.metadata import Region
 
-STITCH_FROM = 0.5  # fields of travel
+STITCH_FROM = 0.75  # fields of travel
 DETAIL_PX = 48
 
 
@@ -35,17 +34,17 @@ def add_picture(
     result: Result, data: Measurement, found: Estimate, um_per_px: float | None, occluded: bool
 ) -> None:
     region, scale, path = shown_region(data, found.path), found.canvas.scale, found.path
-    light = np.exp(found.log_image)
-    image = _shown(data, found, np.maximum(light - found.floor, 0))
+    light = found.intensity()
+    image = _shown(data, found, light)
     images, figures = {"image": image}, []
     placed: dict[str, Any] = {"um_per_px": um_per_px, "extent": _edges(region)}
     if data.frames:
-        frames = FrameTerm(data.frames, path, found.canvas)
+        frames = FrameTerm(data, path, found.canvas)
         image *= frames.unit
         images["frame"] = data.frames[0].image
         figures.append(Picture("Input frame", np.nan_to_num(images["frame"]), um_per_px=um_per_px))
         if occluded:
-            predicted = frames.predict(aperture(tensor(light), scale) - found.floor)
+            predicted = frames.predict(tensor(light))
             misses = array(occlusion(predicted, frames.seen, frames.sd) * frames.known)
             images["occlusion"] = np.median(misses, axis=0) * frames.unit
     else:

@@ -1,12 +1,16 @@
 """Lay the frames of a separate camera on the events' pixels, by matching one to what the events show."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, optimize
+from skimage.measure import block_reduce
 
 from evrig.analysis.kernels.affine import Matrix, map_points, scale_of, shift, warp_image
+from evrig.analysis.superres.measurement import FramePixels
+from evrig.recordings.data import Frame
 
 SEARCH_SIDE = 96
 TURNS = 120
@@ -27,17 +31,21 @@ def register(frame: NDArray[Any], target: NDArray[Any], scale: float) -> Matrix 
     return matrix if match >= LEAST_MATCH else None
 
 
-def on_event_grid(frame: NDArray[Any], matrix: Matrix, shape: tuple[int, int]) -> NDArray[np.float32]:
-    """As if the event camera's pixels had taken it. NaN where the frame does not reach, or is saturated."""
-    unknown = ~np.isfinite(frame)
-    image = np.nan_to_num(frame, nan=np.nanmax(frame))
-    image = ndimage.gaussian_filter(image, np.sqrt(max(scale_of(matrix) ** -2 - 1, 0) / 12))
-    y, x = np.indices(shape)
-    points = map_points(np.linalg.inv(matrix), np.stack([x, y], axis=-1)).T[::-1].swapaxes(1, 2)
-    unknown = ndimage.map_coordinates(unknown.astype(np.float32), points, order=1, cval=1) > 0
-    return np.where(unknown, np.nan, ndimage.map_coordinates(image, points, mode="nearest")).astype(
-        np.float32
-    )
+def on_event_grid(
+    frames: list[Frame], matrix: Matrix, shape: tuple[int, int]
+) -> tuple[list[Frame], FramePixels]:
+    """NaN where the frames do not reach. Pixels much finer than the event camera's are binned first."""
+    binning = max(round(1 / scale_of(matrix)), 1)
+    matrix = matrix @ shift((binning - 1) / 2, (binning - 1) / 2) @ np.diag([binning, binning, 1])
+    centres = np.moveaxis(np.indices(shape)[::-1], 0, -1)
+    nearest = np.rint(map_points(np.linalg.inv(matrix), centres))
+    offsets_px = np.moveaxis(map_points(matrix, nearest) - centres, -1, 0)
+
+    def picked(image: NDArray[Any]) -> NDArray[Any]:
+        image = block_reduce(image, binning, np.mean, cval=np.nan)
+        return ndimage.map_coordinates(image, np.moveaxis(nearest, -1, 0)[::-1], order=0, cval=np.nan)
+
+    return [replace(f, image=picked(f.image)) for f in frames], FramePixels(offsets_px, scale_of(matrix))
 
 
 def _band(image: NDArray[Any], blur_px: float) -> NDArray[Any]:

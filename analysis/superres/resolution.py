@@ -13,6 +13,7 @@ from evrig.analysis.superres.stages import first_picture, picture
 
 SIDE_PX = 64
 RING_WIDTH = 2
+SECTOR_DEG = 25
 LEAST_CORRELATION = 0.5
 
 
@@ -34,11 +35,17 @@ class Rings:
         return float(1 / np.interp(LEAST_CORRELATION, self.correlation[pair], self.cycles_per_px[pair]))
 
 
-def ring_correlation(first: NDArray[Any], second: NDArray[Any], scale: int) -> Rings:
+def ring_correlation(
+    first: NDArray[Any], second: NDArray[Any], scale: int, along_deg: float | None = None
+) -> Rings:
+    """Over whole rings, or over their sectors about one direction."""
     window = np.outer(*map(np.hanning, first.shape))
     a, b = (fft.fft2((image - np.average(image, weights=window)) * window) for image in (first, second))
     count = min(first.shape) // (2 * RING_WIDTH)
-    radii = np.hypot(fft.fftfreq(first.shape[0])[:, None], fft.fftfreq(first.shape[1]))
+    places = 1j * fft.fftfreq(first.shape[0])[:, None] + fft.fftfreq(first.shape[1])
+    radii = np.abs(places)
+    if along_deg is not None:
+        radii *= np.abs(np.cos(np.angle(places) - np.radians(along_deg))) > np.cos(np.radians(SECTOR_DEG))
     rings, numbers = np.rint(2 * count * radii).astype(int), np.arange(1, count + 1)
     shared, *powers = (
         ndimage.sum_labels((u * v.conj()).real, rings, numbers) for u, v in ((a, b), (a, a), (b, b))
@@ -46,7 +53,7 @@ def ring_correlation(first: NDArray[Any], second: NDArray[Any], scale: int) -> R
     return Rings(scale * numbers / (2 * count), shared / np.sqrt(powers[0] * powers[1] + 1e-30))
 
 
-def measure_resolution(data: Measurement, found: Estimate, model: Model) -> Rings:
+def measure_resolution(data: Measurement, found: Estimate, model: Model, along_deg: float | None) -> Rings:
     """In the busiest part of the field. The halves share the path and the thresholds, and nothing else."""
     region, scale = data.busiest((SIDE_PX, SIDE_PX)), found.canvas.scale
     half = np.random.default_rng(0).random((region.height, region.width)) < 0.5
@@ -56,4 +63,4 @@ def measure_resolution(data: Measurement, found: Estimate, model: Model) -> Ring
         part = replace(part, frames=[frame for frame in part.frames if np.isfinite(frame.image).any()])
         estimate = picture(part, first_picture(part, found, model), model, scale)
         images.append(np.exp(estimate.log_image[estimate.canvas.window(0, 0, part.shape)]))
-    return ring_correlation(images[0], images[1], scale)
+    return ring_correlation(images[0], images[1], scale, along_deg)

@@ -41,7 +41,7 @@ def solve(
 
     place = torch.cat([unknown.start.detach().flatten() for unknown in unknowns.values()])
     value, slope = evaluate(place)
-    eased, costs, gain = precondition(slope), [value], 1.0
+    eased, costs, gain = precondition(slope), [value], 0.5
     memory: deque[tuple[Tensor, Tensor, Tensor, float]] = deque(maxlen=MEMORY)
     for _ in range(steps):
         way = _direction(slope, eased, memory, gain)

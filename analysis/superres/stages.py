@@ -11,10 +11,9 @@ from evrig.analysis.superres.event_term import EventNoise
 from evrig.analysis.superres.fitting import Estimate, Fit, Model
 from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.measurement import Measurement
-from evrig.analysis.superres.operators import aperture
 
-EVENTS_PER_KNOT = 4000
-FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (15, 25)
+EVENTS_PER_KNOT = 2000
+FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (25, 30)
 CONTRASTS = (0.02, 1.2)
 BROAD_PX = 4
 
@@ -49,15 +48,13 @@ def first_picture(data: Measurement, known: Estimate, model: Model) -> Estimate:
 
 def scaled_to_frames(data: Measurement, estimate: Estimate, model: Model) -> Estimate:
     """Events give the log picture in thresholds, and poorly at large scales. The frames give both."""
-    frames = FrameTerm(data.frames, estimate.path, estimate.canvas)
+    frames = FrameTerm(data, estimate.path, estimate.canvas)
     known, seen = array(frames.known), frames.seen.clamp(min=0.02).log()
     shares = ndimage.gaussian_filter(known, (0, BROAD_PX, BROAD_PX)) + 1e-6
 
     def misses(contrast: float) -> np.ndarray:
         image = (tensor(estimate.log_image) * (contrast / estimate.contrast)).clamp(-6, 6).exp()
-        return known * array(
-            seen - frames.predict(aperture(image, estimate.canvas.scale)).clamp(min=1e-3).log()
-        )
+        return known * array(seen - frames.predict(image).clamp(min=1e-3).log())
 
     def fine_misfit(log_contrast: float) -> float:
         found = misses(np.exp(log_contrast))

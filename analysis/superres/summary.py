@@ -13,6 +13,7 @@ from evrig.analysis.superres import checks, panels, stages
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import LIKELIHOODS
 from evrig.analysis.superres.fitting import Estimate, Model
+from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.gathering import camera_scale, gather, with_more_frames
 from evrig.analysis.superres.holography import retrieve
 from evrig.analysis.superres.measurement import Measurement, exposed_places
@@ -61,7 +62,8 @@ def summarize(recording: Recording, params: "Superres") -> Result:
         data, found = _still(recording, params, data, model, result)
     report_progress(0.8)
     if result.numbers["whole_field_moves"] and len(data.events):
-        panels.add_resolution(result, measure_resolution(data, found, model), um_per_px)
+        rings = measure_resolution(data, found, model, result.numbers.get("line_deg"))
+        panels.add_resolution(result, rings, um_per_px)
     result.um_per_px = um_per_px and um_per_px / params.scale
     if params.setup == "holography":
         pixel_um = um_per_px or USUAL_PIXEL_UM
@@ -100,6 +102,8 @@ def _moving(
         )
     report_progress(0.4)
     found = stages.picture(data, first, model, params.scale)
+    if len(data.events) and data.frames:
+        _note_disagreement(data, found, result)
     if len(data.events):
         result.numbers |= {
             "contrast": found.contrast,
@@ -142,8 +146,8 @@ def _registered(data: Measurement, recording: Recording, first: Estimate, result
         result.notes.append("The frames were left out: they do not match what the event camera saw.")
         return replace(data, frames=[])
     result.numbers |= {"frame_scale": scale_of(matrix), "frame_to_events": matrix[:2].round(5).tolist()}
-    frames = [replace(each, image=on_event_grid(each.image, matrix, data.shape)) for each in data.frames]
-    return _usable(replace(data, frames=frames), result)
+    frames, pixels = on_event_grid(data.frames, matrix, data.shape)
+    return _usable(replace(data, frames=frames, frame_pixels=pixels), result)
 
 
 def _usable(data: Measurement, result: Result) -> Measurement:
@@ -182,11 +186,22 @@ def _note_faults(data: Measurement, refined: Estimate, result: Result) -> None:
             "parts with another speed, as at another depth; such parts stay blurred."
         )
     if on_a_line:
+        result.numbers["line_deg"] = angle_deg
         result.notes.append(
             f"The motion is along one line only, at {angle_deg:.0f}° from x. Detail finer than the pixels is "
             "resolved along that line, but not across it. Edges parallel to it make no events, "
             + ("so they come from the frame." if data.frames else "so they are missing and streaks may show.")
-            + " A path that turns resolves both directions."
+            + " The resolution is measured along it. A path that turns resolves both directions."
+        )
+
+
+def _note_disagreement(data: Measurement, found: Estimate, result: Result) -> None:
+    misfit = FrameTerm(data, found.path, found.canvas).unexplained(tensor(found.intensity()))
+    result.numbers["frame_misfit"] = misfit
+    if misfit > checks.MOST_FRAME_MISFIT and result.numbers["whole_field_moves"]:
+        result.notes.append(
+            "No picture fits both the frame and the events, so do not trust this one. Check that the frame is of "
+            "this recording, linear and the same way up, that ON means brighter, and any contrast that was given."
         )
 
 
