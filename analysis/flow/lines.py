@@ -18,6 +18,7 @@ from evrig.recordings.rois import Mask
 
 MAX_LINES = 500
 MAX_COLUMNS = 20_000  # of all lines together
+SHARED = -1  # a pixel on several lines
 Points = NDArray[np.float64]  # rows of x, y
 
 
@@ -81,12 +82,16 @@ class Sampler:
         self.gains = (1 / np.maximum(np.bincount(columns, minlength=self.columns), 1)).astype(np.float32)
         ones = np.ones(len(pixels), np.float32)
         by_pixel = sparse.csr_array((ones, (pixels, columns)), (shape[0] * shape[1], self.columns))
-        self._first, self._column = by_pixel.indptr.astype(np.int32), by_pixel.indices.astype(np.int32)
+        only = np.zeros(by_pixel.shape[0], np.int32)  # 2 x column + 1, or 0 for a pixel on no line
+        only[pixels] = 2 * columns + 1
+        only[np.diff(by_pixel.indptr) > 1] = SHARED
+        self._lookup = only, by_pixel.indptr.astype(np.int32), by_pixel.indices.astype(np.int32)
         self._by_column = by_pixel.T.tocsr()
 
     def add_events(self, rows: NDArray[np.int16], events: Events, start_us: int, row_us: int) -> None:
-        """ON less OFF counts. Times `gains`, they are those of one pixel."""
-        _add_events(rows, self._first, self._column, self._width, start_us, row_us, *events.columns())
+        """ON less OFF counts, of events in time order. Times `gains`, they are those of one pixel."""
+        if self.columns:
+            _add_events(rows, self._lookup, self._width, start_us, row_us, *events.columns())
 
     def row_of(self, image: NDArray[Any]) -> NDArray[np.float32]:
         return self._by_column @ np.nan_to_num(image.astype(np.float32).reshape(-1), posinf=0, neginf=0)
@@ -109,15 +114,19 @@ def _members(points: Points, shape: tuple[int, int], width_px: float) -> NDArray
 
 @numba.njit(cache=True, nogil=True)
 def _add_events(
-    rows: Any, first: Any, column: Any, width: int, start_us: int, row_us: int, t_us: Any, x: Any, y: Any, on: Any
-) -> None:  # fmt: skip
-    row, from_us, to_us = 0, 0, 0
-    for i in range(len(t_us)):
-        if not from_us <= t_us[i] < to_us:
-            row = (t_us[i] - start_us) // row_us
-            from_us = start_us + row * row_us
-            to_us = from_us + row_us
+    rows: Any, lookup: Any, width: int, start_us: int, row_us: int, t_us: Any, x: Any, y: Any, on: Any
+) -> None:
+    only, first, column = lookup
+    stop = 0
+    while stop < len(t_us):
+        row, start = (t_us[stop] - start_us) // row_us, stop
+        stop = max(np.searchsorted(t_us, start_us + (row + 1) * row_us), start + 1)
         if 0 <= row < len(rows):
-            pixel = y[i] * width + x[i]
-            for member in range(first[pixel], first[pixel + 1]):
-                rows[row, column[member]] += 2 * on[i] - 1
+            counts, xs, ys, ons = rows[row], x[start:stop], y[start:stop], on[start:stop]
+            for i in range(len(xs)):
+                pixel = np.uint32(ys[i] * width + xs[i])
+                if only[pixel] != SHARED:  # nearly always, so that the branch is foreseen
+                    counts[np.uint32(only[pixel] >> 1)] += (only[pixel] & 1) * (2 * ons[i] - 1)
+                    continue
+                for member in range(first[pixel], first[pixel + 1]):
+                    counts[column[member]] += 2 * ons[i] - 1

@@ -16,8 +16,8 @@ from evrig.recordings.data import Events
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
 
-PROBE_PX, STRIDE_PX = 36, 12
-MOMENT_US, AROUND_US = 10_000, 60_000
+PROBE_PX, STRIDE_PX = 36, 18
+MOMENT_US, AROUND_US = 10_000, 40_000
 ALIKE_SPEED, ALIKE_DEG = 0.12, 35
 REACH_PX = 8
 MAX_EVENTS = 30_000
@@ -50,7 +50,7 @@ def flow_regions(
     ways = np.array([probe[-1] - probe[0] for probe in probes]) * np.sign(speeds)[:, None]
     ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-9
     middles, speeds = np.array([probe[len(probe) // 2] for probe in probes]), np.abs(speeds)
-    a, b = KDTree(middles).query_pairs(2.2 * STRIDE_PX, output_type="ndarray").T
+    a, b = KDTree(middles).query_pairs(1.5 * STRIDE_PX, output_type="ndarray").T
     alike = np.abs(np.log(speeds[a] / speeds[b])) < ALIKE_SPEED
     alike &= (ways[a] * ways[b]).sum(axis=1) > np.cos(np.radians(ALIKE_DEG))
     links = sparse.coo_array((np.ones(alike.sum()), (a[alike], b[alike])), (len(probes),) * 2)
@@ -72,5 +72,6 @@ def flow_regions(
 def _probes(points: Points) -> list[Points]:
     spare = max(len(points) - PROBE_PX, 0)
     return [
-        points[start : start + PROBE_PX] for start in np.linspace(0, spare, spare // STRIDE_PX + 1, dtype=int)
+        points[start : start + PROBE_PX]
+        for start in np.linspace(0, spare, -(-spare // STRIDE_PX) + 1, dtype=int)
     ]

@@ -93,7 +93,7 @@ def trace_lines(
 
 
 def _measure(source: Kymographs, block: NDArray[Any], hop_rows: int, span: slice) -> Floats:
-    kymograph = block[:, span] * source.gains[span]
+    kymograph = np.multiply(block[:, span], source.gains[span], dtype=np.float32)
     if kymograph.shape[1] * source.um_per_px >= FLICKER_UM:
         kymograph -= kymograph.mean(axis=1, keepdims=True)
     speeds = streak_speeds(kymograph, hop_rows, SLOW_MATCH * (source.row_s > SLOW_ROW_S))
