@@ -19,6 +19,7 @@ import psutil
 from evrig.instruments.virtual.bench import Bench
 from evrig.instruments.virtual.event_camera import DvxplorerSettings, VirtualEventCamera
 from evrig.instruments.virtual.illumination import LightSettings, VirtualLight
+from evrig.protocols import runner
 from evrig.recordings import Run
 
 RIG = """
@@ -147,8 +148,8 @@ def digests(run):
     return {path.name: hashlib.sha256(path.read_bytes()).digest() for path in run.glob("recordings/*.h5")}
 
 
-def _journal_bytes(run):
-    return (run / "journal.jsonl").stat().st_size if (run / "journal.jsonl").exists() else 0
+def _reads_bytes(folder):
+    return (folder / "reads.txt").stat().st_size if (folder / "reads.txt").exists() else 0
 
 
 def _lost_s(folder, run):
@@ -176,15 +177,16 @@ def kill_and_resume(folder, kills, seed, settings):
     random, run, sealed = np.random.default_rng(seed), folder / "run", {}
     rig = write_rig(folder, camera="real_time = true")
     start = ["run", "characterize", "--rig", rig, "--out", run, *(f"--set={each}" for each in settings)]
+    runner.plan("characterize", rig)  # calibrates, so that every read that follows is the sweep's
     losses_s, darkenings_s = [], []
     for number in range(kills):
-        before = _journal_bytes(run)
+        before = _reads_bytes(folder)
         command = launch(*(["resume", run] if (run / "run.json").exists() else start))
         if number % 10 == 9:  # while it starts up, seals what the last kill left, or opens the devices
             time.sleep(random.uniform(0.5, 2.5))
         else:
-            wait_for(lambda: _journal_bytes(run) > before or command.poll() is not None)  # noqa: B023
-            time.sleep(random.uniform(0, 0.8))
+            wait_for(lambda: _reads_bytes(folder) > before or command.poll() is not None)  # noqa: B023
+            time.sleep(random.uniform(0, 1.6))
         assert command.poll() is None, "the sweep ended before its last kill"
         rig_alone = number % 2 == 0
         victims = [rig_process_of(command)] if rig_alone else [command, *command.children(True)]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from _night_rig import is_lit, kill_and_resume, write_rig
-from measuring import table
+from measuring import command, table
 
 from evrig.analysis import analyze
 from evrig.analysis.planner import Planner, planner
@@ -39,10 +39,14 @@ def kills(folder):
         "duration_s=0.2",
         "settle_s=0.1",
     ]
-    run, losses_s, darkenings_s = kill_and_resume(folder, count, 0, [*sweep, f"repeats={max(count // 5, 2)}"])
+    run, losses_s, darkenings_s = kill_and_resume(folder, count, 0, [*sweep, f"repeats={max(count // 3, 4)}"])
     rows = [
         ("kills, each followed by resume", count),
         ("steps, each finished exactly once", run.record.steps_planned),
+        (
+            "different steps that were cut",
+            len({each.metadata.step for each in run.recordings() if not each.metadata.complete}),
+        ),
         ("cut recordings kept", len(run.recording_paths()) - run.record.steps_planned),
     ]
     for what, seconds in (("events lost", losses_s), ("until dark", darkenings_s)):
@@ -152,8 +156,25 @@ def planning(folder):
     table("The planner, on conditions between those that it was given", header, rows)
 
 
+def many_sources(folder):
+    rig, count = write_rig(folder), 8
+    plan = runner.plan("record", rig, {"duration_s": 1, "waveform": "triangle"})
+    runs = [runner.start(plan, folder / f"run-{number}").path for number in range(count)]
+    command("analyze", "activity", runs[0], "--out", folder / "warm")
+    loop_s = sum(
+        command("analyze", "activity", run, "--out", folder / f"alone-{run.name}")[0] for run in runs
+    )
+    batch_s, again_s = (command("analyze", "activity", *runs, "--out", folder / "batch")[0] for _ in range(2))
+    rows = [
+        ("a command for each, in a loop", loop_s),
+        ("one command", batch_s),
+        ("again, all up to date", again_s),
+    ]
+    table(f"The activity of {count} small runs", ["", "seconds"], rows)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (long_night, kills, sensor, planning)}
+    parts = {part.__name__: part for part in (long_night, kills, sensor, planning, many_sources)}
     for name in [name for name in sys.argv[1:] if name in parts] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["EVRIG_HOME"] = str(Path(scratch, "home"))

@@ -37,7 +37,7 @@ def check_disk(folder: Path, needed_bytes: float, reserve_gb: float) -> None:
     free_bytes = shutil.disk_usage(folder).free
     if free_bytes < needed_bytes + reserve_gb * 1e9:
         raise DiskFull(
-            f"the disk has {free_bytes / 1e9:.2f} GB free, and {needed_bytes / 1e9:.2f} GB are needed "
+            f"the disk has {free_bytes / 1e9:.3g} GB free, and {needed_bytes / 1e9:.3g} GB are needed "
             f"beside the reserve of {reserve_gb:g} GB (disk_reserve_gb)"
         )
 

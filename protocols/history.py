@@ -22,6 +22,7 @@ NOT_THE_SAME = (
 class History:
     finished: dict[str, Path] = field(default_factory=dict)  # and not replayed yet
     cut: set[str] = field(default_factory=set)  # of those that may have given light
+    cut_bytes: dict[str, int] = field(default_factory=dict)  # the least that doing them again will take
     played_s: dict[str, float] = field(default_factory=dict)  # of steps that are known to have ended early
     measured: dict[str, Any] = field(default_factory=dict)
     problems: set[str] = field(default_factory=set)
@@ -43,6 +44,10 @@ class History:
             if metadata.complete:
                 history.finished[metadata.step] = path
                 history.sealed_problems += [f"{metadata.step}: {problem}" for problem in metadata.problems]
+            else:
+                history.cut_bytes[metadata.step] = max(
+                    history.cut_bytes.get(metadata.step, 0), path.stat().st_size
+                )
         for entry in run.journal():
             history._read(entry, run.path)
         return history

@@ -135,7 +135,8 @@ class LiveRig(Rig):
     def _acquire(self, step: Step) -> Recording:
         writer, rig = self._writer, self.file
         # Sealing holds the recording twice for a moment.
-        check_disk(writer.path, 2 * BEST_COMPRESSION * step.frame_bytes(rig), rig.limits.disk_reserve_gb)
+        least_bytes = max(BEST_COMPRESSION * step.frame_bytes(rig), self._history.cut_bytes.get(step.name, 0))
+        check_disk(writer.path, 2 * least_bytes, rig.limits.disk_reserve_gb)
         planned_mj_mm2 = rig.dose_mj_mm2(step.timeline.charge_as())
         self.spend(planned_mj_mm2)
         if step.events and not self._history.has_events:

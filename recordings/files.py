@@ -85,8 +85,11 @@ def publish_folder(draft: Path, folder: Path, last: str) -> None:
 def write_text(path: Path, text: str) -> None:
     """After a crash the file holds the old text or the new, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    publish(draft, path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -163,7 +163,8 @@ def _costs(jobs: list[Job], plans: list[Plan], rig: RigFile, folder: Path) -> tu
     for job, plan in zip(jobs, plans, strict=True):
         starts = max(ends + timedelta(seconds=job.wait_s), job.start_at or ends)
         ends = starts + timedelta(seconds=job.duration_s)
-        cost = f"{len(plan.steps)} steps, {clock_text(job.duration_s)}, {job.dose_mj_mm2:.4g} mJ/mm²"
+        steps = f"{len(plan.steps)} step" + "s" * (len(plan.steps) != 1)
+        cost = f"{steps}, {clock_text(job.duration_s)}, {job.dose_mj_mm2:.4g} mJ/mm²"
         lines.append(f"{starts:%a %H:%M}  {job.title}: {cost}")
     disk_bytes = sum(plan.kept_bytes for plan in plans) + sealing_bytes
     free_bytes = shutil.disk_usage(disk).free

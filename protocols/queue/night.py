@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,12 +39,14 @@ class Night:
             self._take_over(QueueRecord.load(self.folder))
         self._waits = waits
         self._worker = self._held.enter_context(contextlib.closing(Worker()))
+        self._scribe = self._held.enter_context(ThreadPoolExecutor(1, "queue record"))
+        self._saving: Future[bool] = Future()
         self._notices = Notices()
         self._running: tuple[Job, Future[Any]] | None = None
         self._analysing: tuple[Job, Future[Any]] | None = None
         self._idle_since = time.monotonic()
         self._stopping = ""
-        self._save()
+        self._save().result()
 
     def _take_over(self, earlier: QueueRecord) -> None:
         self.record.jobs = merged(earlier.jobs, self.record.jobs)
@@ -98,8 +100,8 @@ class Night:
         if self._running and self._running[1].done():
             self._end(*self._running)
         self.record.ending = self.record.ending or self._stopping or "stopped by the user"
-        self._save()
-        self._held.close()
+        with self._held:
+            self._save().result()
 
     def _is_due(self, job: Job) -> bool:
         waited = time.monotonic() - self._idle_since >= job.wait_s and (
@@ -111,7 +113,7 @@ class Night:
         number = sum(bool(other.folder) for other in self.record.jobs) + 1
         job.folder = job.folder or f"{number:03d}-{file_name(job.title)}"
         job.status, job.started, job.message = "running", job.started or now(), ""
-        if not self._save():  # a run that the record does not know would be given twice on resume
+        if not self._save().result():  # a run that the record does not know could be given twice
             job.status = "waiting"
             return
         source = self.record.scripts.get(job.protocol)
@@ -173,18 +175,25 @@ class Night:
                     break
 
     def _notify(self, text: str) -> None:
+        self._saving.result()  # a command may send the page on
         self._notices.send(self.record.queue, f"evrig: {self.record.headline()}. {text}", self.report)
 
     @property
     def report(self) -> Path:
         return self.folder / morning.PAGE
 
-    def _save(self) -> bool:
+    def _save(self) -> Future[bool]:
+        """On another thread: while a run keeps the disk busy, the window must still take "all off"."""
+        self._saving.cancel()
+        self._saving = self._scribe.submit(self._write, self.record.model_copy(deep=True))
+        return self._saving
+
+    def _write(self, record: QueueRecord) -> bool:
         try:
-            self.record.save(self.folder)
+            record.save(self.folder)
         except OSError as error:
             self.stop(f"stopped because {self.folder / RECORD} cannot be written: {error.strerror}")
             return False
         with contextlib.suppress(OSError):  # a browser may hold the page; the next change writes it again
-            morning.write_page(self.folder, self.record)
+            morning.write_page(self.folder, record)
         return True

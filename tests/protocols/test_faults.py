@@ -64,9 +64,9 @@ def problems(run):
 
 def test_seeded_kills_leave_every_condition_exactly_once(tmp_path):
     sweep = ["thresholds=[5]", "irradiances_uw_mm2=[1]", "dffs=[0.2,0.5]", "duration_s=0.2", "settle_s=0.1"]
-    run, _, _ = kill_and_resume(tmp_path, 3, 1, [*sweep, "repeats=1"])
+    run, _, _ = kill_and_resume(tmp_path, 3, 1, [*sweep, "repeats=3"])
     assert [entry["event"] for entry in run.journal()].count("run resumed") == 3
-    assert len((run.results()[0] / "steps.csv").read_text("utf-8").splitlines()) == 1 + 3
+    assert len((run.results()[0] / "steps.csv").read_text("utf-8").splitlines()) == 1 + 9
 
 
 def test_a_camera_that_drops_out_is_reopened_and_the_step_done_again(bench):
@@ -203,6 +203,9 @@ def test_a_filling_disk_stops_the_run_with_its_reserve_left(bench, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", usage)
         bench.fail(SWEEP, match="beside the reserve")
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0.2e9 + 1000))
+        with pytest.raises(runner.RunFailed, match="beside the reserve"):  # before any more light
+            runner.carry_on(bench.run)
     runner.carry_on(bench.run)
     assert steps(bench.run) == "AbBC"
 
