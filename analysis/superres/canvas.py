@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import fft, ndimage
 from torch import Tensor
 
+from evrig.analysis.kernels.device import DEVICE
 from evrig.analysis.kernels.warping import Trajectory
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BORDER_PX = 4
 
 
