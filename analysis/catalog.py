@@ -23,6 +23,7 @@ ANALYSES = Registry(
         "stimulation": "evrig.analysis.stimulation:stimulation",
         "decisions": "evrig.analysis.stimulation:decisions",
         "dmd": "evrig.analysis.dmd:dmd",
+        "registration": "evrig.analysis.registration:registration",
         "irradiance": "evrig.analysis.irradiance:irradiance",
         "superres": "evrig.analysis.superres:superres",
         "sensor": "evrig.analysis.sensor:sensor",

@@ -29,6 +29,7 @@ PROTOCOLS = Registry(
         "calibrate-dmd": "evrig.protocols.calibrate_dmd:calibrate_dmd",
         "calibrate-irradiance": "evrig.protocols.calibrate_irradiance:calibrate_irradiance",
         "calibrate-sensor": "evrig.protocols.calibrate_sensor:calibrate_sensor",
+        "register-cameras": "evrig.protocols.register_cameras:register_cameras",
     },
 )
 

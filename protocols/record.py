@@ -7,6 +7,7 @@ from pydantic import Field
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic, PulseTrain, Samples, Waveform
 from evrig.protocols.exposure import auto_exposure_s
+from evrig.protocols.register_cameras import registration_tags
 from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames
 from evrig.recordings.errors import BadInput
@@ -66,13 +67,14 @@ def record(rig: Rig, params: Record) -> None:
         else:
             frames = Frames(auto_exposure_s(rig, "exposure", timeline.led.peak_a, period_s, region), region)
     tags = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else None
+    paired = registration_tags(rig) if params.cameras == "both" else {}
     rig.record(
         "record",
         timeline,
         events=params.cameras != "frames",
         frames=frames,
         threshold=params.threshold,
-        tags=tags,
+        tags={**(tags or {}), **paired},
     )
 
 
