@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from scipy import signal
+from scipy import optimize, signal
 
 from evrig.instruments.devices import Devices
 from evrig.instruments.rig_file import load_rig
@@ -99,3 +99,22 @@ def simulate(folder, rig, duration_s, rate_hz=10, labels=None, **record):
     tifffile.imwrite(folder / "rois.tif", witness.labels.astype(np.uint16))
     np.savez(folder / "truth.npz", **truth)
     return Scene(folder)
+
+
+def traces_of(table):
+    return np.array([table[name] for name in table if name != "time_s"])
+
+
+def pccs_and_gains(traces, truth):
+    traces = signal.detrend(traces)
+    shared, power = np.sum(traces * truth, axis=1), np.sum(truth**2, axis=1)
+    return shared / np.sqrt(power * np.sum(traces**2, axis=1) + 1e-30), shared / power
+
+
+def matched_cells(cells, labels):
+    """How many somata have the centre of a found cell of their own within a third of their diameter."""
+    true = [np.argwhere(labels == number) for number in np.unique(labels)[1:]]
+    centres = np.array([pixels.mean(axis=0) for pixels in true])
+    gaps = np.linalg.norm(centres[:, None] - np.column_stack([cells["y"], cells["x"]]), axis=2)
+    near = gaps < np.sqrt([4 / np.pi * len(pixels) for pixels in true])[:, None] / 3
+    return int(near[optimize.linear_sum_assignment(~near)].sum())

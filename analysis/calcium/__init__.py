@@ -46,7 +46,7 @@ class Calcium(Parameters):
         "subtract", description="How the field's mean trace is taken from each ROI's", **ADVANCED
     )
     correct_motion: bool = Field(True, description="Look for motion, and take it out", **ADVANCED)
-    preset: Literal["paper", "quick"] = Field(
+    preset: Literal["paper", "tuned"] = Field(
         "paper", description="Hyper-parameters of inf, evinr and evflownet", **ADVANCED
     )
     steps: int | None = Field(

@@ -25,7 +25,7 @@ def usual_diameter_px(trains: Trains, bins_s: Array, motion: Motion | None) -> f
     rises = _rises(trains, bins_s[:300], side, motion)
     rises -= np.median(rises[::4, ::4], axis=(0, 1))
     power = np.mean(blur(rises, 1) ** 2, axis=2)
-    return side * blob_diameter_px(np.sqrt(np.maximum(power - np.median(power), 0)))
+    return side * blob_diameter_px(np.sqrt(np.maximum(power - 2 * np.median(power), 0)))
 
 
 def blob_diameter_px(image: Array) -> float:
@@ -110,16 +110,17 @@ class _Search:
         self._taken[box] |= soma
         return footprint, soma, box
 
-    def _is_round(self, soma: Mask) -> bool:
+    def _is_round(self, soma: Mask, least_area: float = AREAS[0], longest: float = LONGEST) -> bool:
         area = soma.sum() / (np.pi * self._diameter**2 / 4)
-        if not AREAS[0] <= area <= AREAS[1] or soma.sum() < 3:
+        if not least_area <= area <= AREAS[1] or soma.sum() < 3:
             return False
         narrow, long = np.linalg.eigvalsh(np.cov(np.nonzero(soma))) + 1 / 12
-        return bool(long <= LONGEST**2 * narrow)
+        return bool(long <= longest**2 * narrow)
 
     def _is_new(self, box: Box, soma: Mask) -> bool:
-        """Events follow light unevenly, so a cell leaves some of itself behind."""
-        return bool(self._taken[box][soma].mean() < 0.6)
+        """A cell leaves some of itself behind, as events follow light unevenly, and crescents if it moves."""
+        shared = self._taken[box][soma].mean()
+        return bool(shared < 0.1 or (shared < 0.6 and self._is_round(soma, 0.6, 1.6)))
 
     def _stands_out(self, course: Array) -> bool:
         """By a few large rises, or by being far busier than the field."""

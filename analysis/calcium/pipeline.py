@@ -189,7 +189,7 @@ def _add_traces(
     rises_s = rise_bins(trains, params.rate_hz)
     lag = max(round(len(bins_s) / len(rises_s)), 1)
     still = motion.removed_from(traces, bins_s) if motion else traces
-    own, shared = demixed(still, masks.pixels, trains.shape, lag), global_signal(trains, bins_s)
+    own, shared = demixed(still, masks.pixels, trains.shape, lag), global_signal(trains, masks.pixels, bins_s)
     local = without_global(still, shared, params.global_signal == "regress")
     result.tables |= {"demixed": table(own), "global_subtracted": table(local)}
     result.tables["global_signal"] = {"time_s": times_s, "dff": shared}

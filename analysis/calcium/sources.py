@@ -51,10 +51,11 @@ def _usual_ratio(rises: Array, source: Array) -> float:
     return max(float(np.quantile(rises[large] / source[large], 0.33)), 0) if large.any() else 0
 
 
-def global_signal(trains: Trains, bins_s: Array) -> Array:
-    """The accumulated ΔF/F₀ of the lit field: the hull around all that is busy. Darkness only leaks."""
+def global_signal(trains: Trains, rois: Sequence[Pixels], bins_s: Array) -> Array:
+    """The accumulated ΔF/F₀ of the lit field, which is the hull around all that is busy, between the ROIs."""
     busy = ndimage.uniform_filter(trains.counts.reshape(trains.shape).astype(np.float32), 7)
     lit = convex_hull_image(busy >= (np.quantile(busy, 0.02) + np.quantile(busy, 0.995)) / 2)
+    lit.flat[np.concatenate(rois)] = False
     pixels = trains.unmasked(np.flatnonzero(lit))
     if not len(pixels):
         return np.zeros(len(bins_s))

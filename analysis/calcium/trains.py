@@ -7,6 +7,7 @@ from typing import Any, Self
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from evrig.analysis.kernels.binning import count_image, label_counts
 from evrig.analysis.kernels.hot_pixels import hot_pixels
@@ -64,6 +65,15 @@ class Trains:
         starts = np.concatenate([[0], np.cumsum(counts)])
         codes = self.codes[np.repeat(self.starts[pixels] - starts[:-1], counts) + np.arange(starts[-1])]
         return starts, (codes >> 1) * self.tick_s, 2.0 * (codes & 1) - 1
+
+    def increments(self, edges_s: Array) -> Any:
+        """The change of ln I that the events between successive edges add up to, as a sparse [pixel, bin]."""
+        bins = np.searchsorted(edges_s[1:-1], (self.codes >> 1) * self.tick_s, "right").astype(np.int32)
+        off, on = np.repeat(self.steps, self.counts, axis=1)
+        parts = np.where(self.codes & 1, on, -off), bins, self.starts.astype(np.int32)
+        increments = sparse.csr_array(parts, (self.masked.size, len(edges_s) - 1))
+        increments.sum_duplicates()
+        return increments
 
     def levels(self, pixels: Pixels, bins_s: Array, groups: Array | None = None) -> NDArray[np.float32]:
         """Accumulated ln I less its least-squares line, averaged over each bin (rows of start and stop).

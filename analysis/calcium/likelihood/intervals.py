@@ -30,6 +30,12 @@ def sample(courses: Any, times: Any) -> Any:
     return values
 
 
+def spread(times: Any, values: Any, knots: int) -> Any:
+    """The adjoint of `sample`, for one course."""
+    knot, late = times.astype(int), times % 1
+    return np.bincount(knot, values * (1 - late), knots) + np.bincount(knot + 1, values * late, knots)
+
+
 @kernel
 def closest_calls(starts: Any, times: Any, signs: Any, courses: Any, terms: Any) -> Any:
     """The level's extremes between each event and the next, as [event, low or high, (knot, change)].

@@ -3,70 +3,41 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg, ndimage, signal
 
 from evrig.analysis.calcium.likelihood.intervals import kernel
 from evrig.analysis.calcium.trains import Array
 
-K: dict[str, Any] = dict(  # noqa: C408
-    w1=0.5,
-    w2=0.5,
-    sm=1.0,
-    floor=0.02,
-    pv=1.0,
-    rounds=8,
-    cg=10,
-    silence=1,
-    margin=1.0,
-    haste=1,
-    v0=0.02,
-    gsd=0.2,
-    bsd=0.1,
-    esd=0.05,
-    e0=0.15,
-    debug=0,
-    smooth=1.2,
-    emin=0.04,
-    qmin=0.03,
-    out=0.3,
-    nsd=2,
-    stray=0.03,
-    lem=1.3,
-    br=3,
-    er=30,
-    ebg=1,
-    kmax=0.985,
-    k0=0.96,
-    kit=2,
-    w0=0.2,
-    inf=0.5,
-    neg=1.0,
-    back=0,
-    amp=0,
-    rank=4,
-)
+USUAL_DECAY_S, LONGEST_DECAY_S = 1.2, 3.3
+NEAR_KNOTS = 1.0  # over which a drive's variance is shared
+LEAST_DRIVE = 0.05  # of the drive's root mean square
+BACKWARD_SHARE = 0.3  # of the variance, for a drive against the usual direction
 
 
 class CoursePrior:
     """The drive u = x[t + 1] - kept x[t], and its change, are Gaussian with variances that are learnt knot by knot."""
 
-    def __init__(self, course: Array, kept: float) -> None:
-        self.kept = kept
+    def __init__(self, course: Array, knot_s: float) -> None:
+        memory = signal.correlate(course - course.mean(), course - course.mean())[len(course) - 1 :]
+        own_knots = max(int(np.argmax(memory < memory[0] / np.e)), 2)  # a voltage indicator is far quicker
+        self.kept = np.exp(-1 / min(USUAL_DECAY_S / knot_s, own_knots))
+        self._most_kept = np.exp(-knot_s / LONGEST_DECAY_S)
         self._weights = np.ones(len(course) - 1)
         self.learn(course, np.zeros((3, len(course))))
 
     def learn(self, course: Array, covariance: Array) -> None:
         """`covariance[k, t]` is the posterior's, between knots t and t + k."""
         self.bands = np.zeros((3, len(course)))  # of the precision, laid out alike
-        for stencil, share in (((-self.kept, 1), K["w1"]), ((self.kept, -1 - self.kept, 1), K["w2"])):
+        for stencil in ((-self.kept, 1), (self.kept, -1 - self.kept, 1)):
             count = len(course) - len(stencil) + 1
             pairs = [(i, j) for j in range(len(stencil)) for i in range(j + 1)]
             drive = np.correlate(course, stencil)
-            power = drive**2 * (np.where(drive < 0, K["neg"], 1) if len(stencil) == 2 else 1)
+            backward = (drive * np.sum(drive**3) < 0) & (len(stencil) == 2)
+            power = drive**2 * np.where(backward, BACKWARD_SHARE, 1)
             for i, j in pairs:
-                power += K["pv"] * (1 + (i != j)) * stencil[i] * stencil[j] * covariance[j - i, i : i + count]
-            local = ndimage.gaussian_filter1d(np.maximum(power, 0), K["sm"])
-            weights = share / (local + K["floor"] ** 2 * power.mean() + 1e-10)
+                power += (1 + (i != j)) * stencil[i] * stencil[j] * covariance[j - i, i : i + count]
+            local = ndimage.gaussian_filter1d(np.maximum(power, 0), NEAR_KNOTS)
+            weights = 0.5 / (local + LEAST_DRIVE**2 * power.mean() + 1e-10)
             for i, j in pairs:
                 self.bands[j - i, i : i + count] += weights * stencil[i] * stencil[j]
             if len(stencil) == 2:
@@ -76,7 +47,7 @@ class CoursePrior:
     def learn_decay(self, course: Array) -> None:
         design = np.column_stack([course[:-1], np.ones(len(course) - 1)]) * np.sqrt(self._weights)[:, None]
         kept = np.linalg.lstsq(design, course[1:] * np.sqrt(self._weights))[0][0]
-        self.kept = float(np.clip(kept, 0.5, K["kmax"]))
+        self.kept = float(np.clip(kept, 0.5, self._most_kept))
 
     def times(self, course: Array) -> Array:
         return _banded_product(self.bands, course)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from evrig.analysis.calcium.trains import Array, Pixels, Trains
 
-MAX_COURSES = 4
+MAX_COURSES = 6
 LEAST_SHARE = 0.02  # of the first course's power
 BLOCKS = 40
 LAG_KNOTS = 4
@@ -36,7 +36,8 @@ def first_guess(trains: Trains, pixels: Pixels, knots_s: Array) -> tuple[Array, 
 def _patterns(shared: Array, even: Array) -> Array:
     """Orthonormal columns. Motion may outweigh the ROI's mean, which is what is wanted, so that is always spanned."""
     powers, patterns = np.linalg.eigh(shared)
-    count = min(np.sum(powers > max(LEAST_SHARE * powers[-1], -3 * powers[0])), MAX_COURSES)
+    noise = -3 * powers[len(powers) // 10]  # it makes powers of either sign
+    count = min(np.sum(powers > max(LEAST_SHARE * powers[-1], noise)), MAX_COURSES)
     if not count:
         return even[:, None]
     patterns = patterns[:, ::-1][:, :count]

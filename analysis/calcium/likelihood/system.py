@@ -1,18 +1,29 @@
 """One round's weighted least squares: the rows, with each pixel's own terms integrated out."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from evrig.analysis.calcium.likelihood import intervals
 from evrig.analysis.calcium.likelihood.intervals import FROM, GAINS, TARGET, TO
-from evrig.analysis.calcium.likelihood.prior import CoursePrior, K
+from evrig.analysis.calcium.likelihood.prior import CoursePrior
 from evrig.analysis.calcium.trains import Array
+
+CG_STEPS = 8
+DIAGONAL_SHARE = 0.5  # the rest of a row's weight goes to fixing its pixel's terms and its other end
+
+
+class Rows(NamedTuple):
+    owners: Array  # the pixel of each
+    rows: Array
+    sensor_columns: Array  # how each depends on its pixel's terms, other than the gains
 
 
 class System:
-    def __init__(self, owners: Array, rows: Array, sensor_columns: Array, pixels: int) -> None:
-        """Each row has a pixel, and a value for each of that pixel's terms other than its gains."""
+    def __init__(self, blocks: list[Rows], pixels: int) -> None:
+        owners, rows, sensor_columns = map(np.concatenate, zip(*blocks, strict=True))
         self.order = np.argsort(owners, kind="stable")
         self.owners, self.rows = owners[self.order], rows[self.order]
         self._sensor_columns = sensor_columns[self.order]
@@ -39,14 +50,8 @@ class System:
         """[course, knot]: about the diagonal of the data's precision."""
         own, before, after = self.parts[:-1, 2], self.parts[:-1, 3], self.parts[1:, 3]
         times, weights = self.rows[:, [TO, FROM]].T.ravel(), np.concatenate([own - after, own - before])
-        knot, late = times.astype(int), times % 1
-        squares = np.tile(self._gains[self.owners].T ** 2, 2) * weights * K["inf"]
-        return np.array(
-            [
-                np.bincount(knot, each * (1 - late), knots) + np.bincount(knot + 1, each * late, knots)
-                for each in squares
-            ]
-        )
+        squares = np.tile(self._gains[self.owners].T ** 2, 2) * weights * DIAGONAL_SHARE
+        return np.array([intervals.spread(times, each, knots) for each in squares])
 
     def step(
         self,
@@ -94,4 +99,4 @@ class System:
         matrix, guide = (
             LinearOperator((len(gradient),) * 2, each, dtype=float) for each in (curvature, near_inverse)
         )
-        return split(cg(matrix, gradient, M=guide, maxiter=K["cg"], rtol=1e-3)[0])
+        return split(cg(matrix, gradient, M=guide, maxiter=CG_STEPS, rtol=1e-3)[0])
