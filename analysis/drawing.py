@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
 
@@ -17,10 +17,12 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),
     "legend.frameon": False,
     "legend.fontsize": 8,
     "svg.fonttype": "none",
 }
+NARROW_INCHES, WIDE_INCHES, HEIGHT_INCHES = 4.6, 9.4, 3.5
 MAX_LEGEND_ENTRIES = 12
 MAX_NAMED_OUTLINES = 40
 
@@ -29,9 +31,12 @@ def save_figure(
     figure: Figure, target: Path | IO[bytes], simulated: bool, kind: str = "png", dpi: int = 120
 ) -> None:
     with matplotlib.rc_context(STYLE):
-        canvas = Canvas(figsize=(9.4 if figure.wide else 4.6, 3.5), layout="tight")
-        axes = canvas.add_subplot()
-        axes.set_title(figure.title, loc="left", fontsize=10)
+        width = WIDE_INCHES if figure.wide else NARROW_INCHES
+        canvas = Canvas(figsize=(width, HEIGHT_INCHES))
+        left, bottom, right, top = _margins(figure) / np.array([width, HEIGHT_INCHES] * 2)
+        axes = canvas.add_axes((left, bottom, 1 - left - right, 1 - bottom - top))
+        canvas.text(0.08 / width, 0.985, figure.title, fontsize=10, va="top")
+        axes.set_title("", y=1)  # or matplotlib measures every label to place it
         if isinstance(figure, Plot):
             _draw_plot(axes, figure)
         else:
@@ -39,6 +44,20 @@ def save_figure(
         if simulated:
             canvas.text(0.995, 0.005, "simulated", ha="right", va="bottom", color="#B45309", fontsize=7)
         canvas.savefig(target, format=kind, dpi=dpi)
+
+
+def _margins(figure: Figure) -> tuple[float, float, float, float]:
+    """Left, bottom, right and top, in inches. Letting matplotlib find them takes as long as drawing."""
+    if isinstance(figure, Picture):
+        right = 0.85 if figure.value_label else 0.1
+        return (0.75, 0.5, right, 0.3) if figure.x_label else (0.1, 0.16, right, 0.3)
+    longest = max((len(series.label) for series in figure.series), default=0)
+    beside = figure.wide and _has_legend(figure)
+    return 0.75, 0.5, min(0.6 + 0.065 * longest, 3) if beside else 0.15, 0.3
+
+
+def _has_legend(plot: Plot) -> bool:
+    return 0 < sum(bool(series.label) for series in plot.series) <= MAX_LEGEND_ENTRIES
 
 
 def _draw_plot(axes: Any, plot: Plot) -> None:
@@ -58,11 +77,11 @@ def _draw_plot(axes: Any, plot: Plot) -> None:
             low, high = axis.get_view_interval()
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axis.set_minor_formatter(NullFormatter())
+            axis.set_minor_locator(NullLocator())
     if plot.x_names:
         axes.set_xticks(range(len(plot.x_names)), plot.x_names)
     axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
-    if 0 < sum(bool(series.label) for series in plot.series) <= MAX_LEGEND_ENTRIES:
+    if _has_legend(plot):
         axes.legend(**({"loc": "upper left", "bbox_to_anchor": (1, 1)} if plot.wide else {"loc": "best"}))
 
 
@@ -110,7 +129,10 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
     aspect = "auto" if picture.x_label else "equal"
     shown = axes.imshow(picture.image, extent=(left, right, bottom, top), aspect=aspect, **shades)
     if picture.value_label:
-        axes.figure.colorbar(shown, label=picture.value_label, shrink=0.85)
+        width = axes.figure.get_figwidth()
+        axes.figure.colorbar(
+            shown, axes.figure.add_axes((1 - 0.77 / width, 0.2, 0.1 / width, 0.64)), label=picture.value_label
+        )
     for outline in picture.outlines:
         x, y = np.asarray(outline.points, float).T
         axes.plot(x, y, color=OUTLINE_COLOUR, linewidth=0.8, scalex=False, scaley=False)

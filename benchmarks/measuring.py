@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from itertools import chain
 
 import psutil
 
@@ -38,9 +39,19 @@ def process(*arguments):
     return time.perf_counter() - started, peak_bytes / 1e6
 
 
+def wait(condition=lambda: False, seconds=1800):
+    """Let the window work until the condition holds."""
+    from PySide6.QtCore import QEventLoop, QTimer
+
+    loop, timer, deadline = QEventLoop(), QTimer(interval=5), time.perf_counter() + seconds
+    timer.timeout.connect(lambda: (condition() or time.perf_counter() > deadline) and loop.quit())
+    timer.start()
+    loop.exec()
+
+
 def table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(_cell(value) for value in row) + " |", flush=True)
 
 
