@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -117,6 +118,17 @@ def latencies_ms(events_per_s, seconds, folder):
     return np.array(found).T
 
 
+def bare_hand_overs_ms():
+    """The same two changes of thread with nothing else going on in the process: what the machine itself allows."""
+    found = []
+    with ThreadPoolExecutor(1) as camera, ThreadPoolExecutor(1) as light:
+        for _ in range(1000):
+            time.sleep(0.001)
+            handed_over = camera.submit(time.perf_counter).result()
+            found.append(1000 * (light.submit(time.perf_counter).result() - handed_over))
+    return found
+
+
 if __name__ == "__main__":
     seconds, rows = 100 if "--full" in sys.argv else 20, []
     with tempfile.TemporaryDirectory() as folder:
@@ -127,6 +139,7 @@ if __name__ == "__main__":
             rows.append(
                 (events_per_s / 1e6, f"{len(batch_ms)} of {seconds * 10**6 // BURST_EVERY_US}", *quantiles)
             )
+    rows.append(("bare threads", "", *np.quantile(bare_hand_overs_ms(), [0.5, 0.99, 1]), "", ""))
     header = [
         "million events/s",
         "bursts answered",
