@@ -37,10 +37,11 @@ def preview(protocol: str, rig: RigFile, values: dict[str, Any]) -> tuple[str, l
     planned = plan(protocol, rig, values)
     lines = planned.describe(run_folder(planned))
     steps = f"{len(planned.steps)} step" + "s" * (len(planned.steps) != 1)
-    disk = f"about {planned.disk_bytes / 1e9:.2g} GB"
+    megabytes = planned.disk_bytes / 1e6
+    disk = f"about {megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"about {max(megabytes, 1):.0f} MB"
     brief = f"{steps} · {clock_text(planned.duration_s)} · {planned.dose_mj_mm2:.3g} mJ/mm² · {disk}"
     timeline = planned.first_timeline
-    if timeline is None:
+    if timeline is None or not timeline.led.peak_a:
         return brief, lines, None
     until_s = min(timeline.duration_s, PREVIEW_CYCLES / getattr(timeline.led, "frequency_hz", 1e-9))
     curve = light_curve(

@@ -30,6 +30,7 @@ class FieldView:
     default: Any
     required: bool
     advanced: bool
+    used_with: tuple[str, ...]  # another field's name, then those of its choices with which this one counts
 
     @property
     def default_text(self) -> str:
@@ -69,7 +70,7 @@ def _describe(name: str, field: FieldInfo) -> FieldView:
         if getattr(rule, key, None) is not None
     ]
     allowed = " | ".join(map(str, choices)) or ", ".join(limits)
-    extra = field.json_schema_extra
+    extra: Any = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
     return FieldView(
         name=name,
         title=field.title or {"rois": "ROIs", "roi": "ROI"}.get(words, words.capitalize()),
@@ -79,7 +80,8 @@ def _describe(name: str, field: FieldInfo) -> FieldView:
         choices=choices,
         default=None if field.is_required() else field.get_default(call_default_factory=True),
         required=field.is_required(),
-        advanced=isinstance(extra, dict) and bool(extra.get("advanced")),
+        advanced=bool(extra.get("advanced")),
+        used_with=tuple(extra.get("used_with", ())),
     )
 
 

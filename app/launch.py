@@ -1,5 +1,6 @@
 """Open the window. Qt is imported only once it is sure to have a display."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -18,6 +19,7 @@ def open_window(source: Path | None) -> None:
         raise BadInput(f"{source} does not exist")
     if not has_display() and not os.environ.get("QT_QPA_PLATFORM"):
         raise EvrigError("there is no display for the window; `evrig --help` lists the commands")
+    gc.disable()  # loading makes no garbage, and looking for some takes a tenth of the start
     try:
         from evrig.app.window.application import show
     except ImportError as error:

@@ -18,16 +18,15 @@ from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from evrig.app.window.analysis_jobs import Job
-from evrig.app.window.main_window import MainWindow
+from evrig.app.window.application import shown_window
 from evrig.instruments import load_rig
 from evrig.protocols import jobs, plan
 from evrig.protocols.runner import start
 
 RUNS = 2000
 UNTIL_PAINTED = """
-import os
-from evrig.app.window import main_window
-main_window.MainWindow.paintEvent = lambda *_: (print(flush=True), os._exit(0))
+from PySide6.QtWidgets import QApplication, QMainWindow
+QMainWindow.paintEvent = lambda *_: (print(flush=True), QApplication.exit())
 from evrig.app.cli import main
 main([])
 """
@@ -52,7 +51,9 @@ def start_up_s():
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, "-c", UNTIL_PAINTED], stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        return time.perf_counter() - started
+        wall_s, used = time.perf_counter() - started, psutil.Process(child.pid).cpu_times()
+        child.communicate()
+        return wall_s, used.user + used.system
 
 
 def many_runs(home):
@@ -107,9 +108,10 @@ def blocked_ms(window, source):
 
 def main(home):
     source = many_runs(home)
-    rows = [["start to first paint (s)", "under 2", min(start_up_s() for _ in range(3))]]
-    application, window = QApplication([]), MainWindow()
-    window.show()
+    wall_s, cpu_s = min(start_up_s() for _ in range(3))
+    rows = [["start to first paint (s)", "under 2", wall_s], ["the same, CPU time (s)", "", cpu_s]]
+    application = QApplication([])
+    window = shown_window()
     started = time.perf_counter()
     window.begin()
     wait(lambda: len(window.runs_pane.shown) == RUNS)

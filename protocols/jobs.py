@@ -39,6 +39,13 @@ def set_paced(station: Station, paced: bool) -> None:
     station.paced = paced
 
 
+def place_specimen(station: Station, kind: str) -> None:
+    """On a virtual rig's stage, for the live view."""
+    simulation = station.rig.simulation.model_copy(update={"specimen": {"kind": kind}})
+    with station.opener(station.rig.model_copy(update={"simulation": simulation}) if kind else station.rig):
+        pass
+
+
 def set_live(station: Station, wanted: bool) -> None:
     station.live.want(wanted)
 

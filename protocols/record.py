@@ -12,7 +12,7 @@ from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames
 from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Region
-from evrig.recordings.parameters import ADVANCED, InputFile, Parameters
+from evrig.recordings.parameters import ADVANCED, InputFile, Parameters, used_with
 from evrig.recordings.text_tables import read_numbers
 
 SPECIMENS_BY_ANALYSIS = {
@@ -21,6 +21,7 @@ SPECIMENS_BY_ANALYSIS = {
     "flow": "vessels",
 }
 FLOW_SETTLE_S = 0.06  # under bright plasma, the light coming on floods the event camera
+SWINGING = ("triangle", "sawtooth", "sine", "square", "pulses")
 
 
 class Record(Parameters):
@@ -29,18 +30,38 @@ class Record(Parameters):
     excitation_mw_mm2: float = Field(3, ge=0, description="At the sample; a waveform's low level")
     waveform: Literal["constant", "triangle", "sawtooth", "sine", "square", "pulses", "samples"] = "constant"
     dff: float = Field(
-        0.3, ge=0, title="ΔF/F₀", description="A waveform's swing, as a fraction of its low level"
+        0.3,
+        ge=0,
+        title="ΔF/F₀",
+        description="A waveform's swing, as a fraction of its low level",
+        **used_with("waveform", *SWINGING),
     )
-    frequency_hz: float = Field(20, gt=0, description="Of the waveform, the pulses or the samples")
+    frequency_hz: float = Field(
+        20,
+        gt=0,
+        description="Of the waveform, the pulses or the samples",
+        **used_with("waveform", *SWINGING, "samples"),
+    )
     analysis: str = Field("activity", description="Runs when the recording ends; none for no analysis")
-    threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")
-    frame_rate_hz: float = Field(10, gt=0, le=2000)
-    exposure_ms: float | None = Field(None, gt=0, description="Empty to set it by looking")
-    peak_mw_mm2: float | None = Field(
-        None, ge=0, description="A waveform's high level, in place of dff", **ADVANCED
+    threshold: int | None = Field(
+        None,
+        description="Of the event camera; empty for the rig's own",
+        **used_with("cameras", "both", "events"),
     )
-    pulse_ms: float = Field(10, gt=0, description="For pulses", **ADVANCED)
-    samples: InputFile | None = Field(None, description="For samples: one column of mW/mm²", **ADVANCED)
+    frame_rate_hz: float = Field(10, gt=0, le=2000)
+    exposure_ms: float | None = Field(
+        None, gt=0, description="Empty to set it by looking", **used_with("cameras", "both", "frames")
+    )
+    peak_mw_mm2: float | None = Field(
+        None,
+        ge=0,
+        description="A waveform's high level, in place of dff",
+        **used_with("waveform", *SWINGING, advanced=True),
+    )
+    pulse_ms: float = Field(10, gt=0, description="For pulses", **used_with("waveform", "pulses"))
+    samples: InputFile | None = Field(
+        None, description="For samples: one column of mW/mm²", **used_with("waveform", "samples")
+    )
     frame_region: tuple[int, int, int, int] | None = Field(
         None, description="x, y, width, height", **ADVANCED
     )

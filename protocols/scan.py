@@ -16,7 +16,7 @@ from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames
 from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Region
-from evrig.recordings.parameters import ADVANCED, Parameters
+from evrig.recordings.parameters import ADVANCED, Parameters, used_with
 
 MAX_WAYPOINTS = 10_000
 MAX_REACH_UM = 20_000
@@ -56,7 +56,9 @@ class Scan(Parameters):
         None, gt=0, le=1000, description="Empty for the usual; 2.2 for beads, 0.03 for superres"
     )
     analysis: str = Field("beads", description="Runs when the recording ends; none for no analysis")
-    setup: Setup | None = Field(None, description="For superres; empty for screening")
+    setup: Setup | None = Field(
+        None, description="For superres; empty for screening", **used_with("analysis", "superres")
+    )
     cameras: Literal["both", "events", "frames"] = "both"
     excitation_mw_mm2: float = Field(3, gt=0, description="At the sample")
     threshold: int | None = Field(None, description="Of the event camera; empty for the rig's own")

@@ -17,6 +17,11 @@ Model = TypeVar("Model", bound=BaseModel)
 ADVANCED: dict[str, Any] = {"json_schema_extra": {"advanced": True}}  # a form folds such a field away
 
 
+def used_with(field: str, *choices: str, advanced: bool = False) -> dict[str, Any]:
+    """For a Field that has an effect only while another has one of `choices`. Otherwise a form leaves it out."""
+    return {"json_schema_extra": {"advanced": advanced, "used_with": [field, *choices]}}
+
+
 def _existing(path: Path) -> Path:
     if not path.expanduser().exists():
         raise ValueError(f"{path} does not exist")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tifffile
 from numpy.typing import ArrayLike, NDArray
 
 from evrig.recordings import imagej
@@ -112,6 +111,8 @@ def _imagej_masks(path: Path, shape: tuple[int, int]) -> Masks:
 
 
 def _label_image(path: Path, shape: tuple[int, int]) -> NDArray[np.int32]:
+    import tifffile
+
     try:
         with tifffile.TiffFile(path) as file:
             found = file.series[0].get_shape(squeeze=True)

@@ -103,10 +103,14 @@ class AnalysisPane(QWidget):
         )
         if not self._results:
             record = read_record(source) if is_run else None
-            self._set_analysis(
+            self.offer(
                 (record and record.analysis) or "activity", record.analysis_parameters if record else {}
             )
-            self.view.setCurrentWidget(self.settings_tab)
+
+    def offer(self, name: str, values: dict[str, object]) -> None:
+        """Show that analysis' form."""
+        self._set_analysis(name, values)
+        self.view.setCurrentWidget(self.settings_tab)
 
     def analyse(self) -> None:
         if self.source is None:

@@ -1,5 +1,6 @@
 """Start Qt and show the window."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -12,9 +13,17 @@ from evrig.app.window.main_window import MainWindow
 from evrig.recordings.errors import describe
 
 
+def shown_window() -> MainWindow:
+    window = MainWindow()
+    gc.freeze()  # a full collection of all that was loaded would stall the live view
+    gc.enable()
+    window.show()
+    return window
+
+
 def show(source: Path | None) -> None:
     application = QApplication.instance() or QApplication(["evrig"])
-    window = MainWindow()
+    window = shown_window()
 
     def report(kind: Any, error: BaseException, trace: Any) -> None:
         window.log.add("".join(traceback.format_exception(error)))
@@ -23,7 +32,6 @@ def show(source: Path | None) -> None:
     sys.excepthook = report
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.exit())
-    window.show()
     window.begin(source)
     try:
         application.exec()

@@ -9,6 +9,7 @@ AREAS = {
     "right": Area.RightDockWidgetArea,
     "bottom": Area.BottomDockWidgetArea,
 }
+SEPARATORS_PX = 16
 # The panes that each layout brings to the front, and those that it hides.
 LAYOUTS = {
     "Experimenter": (("Protocol", "Runs", "Analysis"), ()),
@@ -64,6 +65,9 @@ class Docks(QObject):
                 self.docks[title].raise_()
         width = window.width()
         sizes = [round(width * 0.24), round(width * (0.45 if name == "Desk" else 0.32))]
+        if "Protocol" not in hidden:  # or Qt would push the window over the edge of a small screen
+            spare = width - window.centralWidget().minimumSizeHint().width() - SEPARATORS_PX
+            sizes[1] = min(sizes[1], spare - sizes[0])
         window.resizeDocks([first["left"], first["right"]], sizes, Qt.Orientation.Horizontal)
         window.resizeDocks(
             [first["bottom"]], [window.height() // (3 if name == "Overnight" else 5)], Qt.Orientation.Vertical

@@ -5,31 +5,33 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt, Signal
+from numpy.typing import NDArray
+from PySide6.QtCore import QEvent, QRectF, Qt, Signal
 
 from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
 from evrig.app.window.image_view import ScaleBar, colour_table
+from evrig.app.window.plot_parts import Axis, band, legend
 from evrig.app.window.shapes import Shape
-from evrig.app.window.theme import colours
+from evrig.app.window.theme import colours, legible
 from evrig.app.window.widgets import as_text
 
 MAX_LEGEND_ENTRIES = 12
 MAX_NAMED_OUTLINES = 60
 CLICK_SCREEN_PX = 8
+MARGIN_PX = 12
+FEW_POINTS = 500  # Qt is slow to draw longer lines smooth or wide
 
 
 class FigureView(pg.PlotWidget):
     outline_clicked = Signal(str)
 
     def __init__(self) -> None:
-        super().__init__(enableMenu=False)
+        super().__init__(enableMenu=False, axisItems={side: Axis(side) for side in ("left", "bottom")})
         self.setMinimumSize(150, 90)
         self.figure: Figure | None = None
-        self._legend = self.plotItem.addLegend(offset=(8, 2), verSpacing=-6)
         self._scale_bar = ScaleBar(self.plotItem.vb)
-        self._colour_bar: Any = None
-        for side in ("left", "bottom"):
-            self.getAxis(side).enableAutoSIPrefix(False)
+        self._key: Any = None  # a legend or a colour bar
+        self.plotItem.layout.setContentsMargins(2, 6, 8, 2)
         self.scene().sigMouseClicked.connect(self._clicked)
 
     def show_figure(self, figure: Figure | None, with_outlines: bool = True) -> None:
@@ -37,13 +39,14 @@ class FigureView(pg.PlotWidget):
         item.clear()
         item.setLogMode(False, False)
         self._scale_bar.set_scale(None)
-        if self._colour_bar:
-            item.layout.removeItem(self._colour_bar)
-            self.scene().removeItem(self._colour_bar)
-            self._colour_bar = None
+        if self._key:
+            item.layout.removeItem(self._key)
+            self.scene().removeItem(self._key)
+            self._key = None
         is_picture = isinstance(figure, Picture)
         has_axes = figure is not None and (not is_picture or bool(figure.x_label))
         item.vb.setAspectLocked(is_picture and not has_axes)
+        item.vb.setBackgroundColor("#000000" if is_picture else None)
         item.vb.invertY(False)
         self.getAxis("bottom").setTicks(None)
         for side in ("left", "bottom"):
@@ -56,14 +59,31 @@ class FigureView(pg.PlotWidget):
             elif figure:
                 self._show_picture(figure, with_outlines)
         item.enableAutoRange()
+        if isinstance(figure, Picture) and figure.linked_tables and figure.outlines and with_outlines:
+            self._zoom_to(np.vstack([outline.points for outline in figure.outlines]))
+
+    def _zoom_to(self, points: NDArray[Any]) -> None:
+        low, high = np.nanmin(points, axis=0) - MARGIN_PX, np.nanmax(points, axis=0) + MARGIN_PX
+        self.plotItem.vb.setRange(QRectF(*low, *(high - low)))
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange and isinstance(self.__dict__.get("figure"), Plot):
+            self.show_figure(self.figure)
 
     def _show_plot(self, plot: Plot) -> None:
-        self._legend.setLabelTextColor(colours["text"])
-        named = sum(bool(series.label) for series in plot.series) <= MAX_LEGEND_ENTRIES
-        for place, series in enumerate(plot.series):
-            self._add_series(
-                series, series.colour_at(place), as_text(series.label) if named and series.label else None
-            )
+        drawn = [
+            self._add_series(plot, series, legible(series.colour_at(place)))
+            for place, series in enumerate(plot.series)
+        ]
+        named = [
+            (item, series.label)
+            for item, series in zip(drawn, plot.series, strict=True)
+            if item and series.label
+        ]
+        if 0 < len(named) <= MAX_LEGEND_ENTRIES:
+            self._key = legend(named, self.width() - 60, self.fontMetrics())
+            self.plotItem.layout.addItem(self._key, 4, 1)
         if plot.spans:
             starts, stops = np.array(plot.spans, float).T
             values = np.concatenate([[0], *(np.asarray(series.y, float) for series in plot.series)])
@@ -77,16 +97,22 @@ class FigureView(pg.PlotWidget):
             self.getAxis("bottom").setTicks([list(enumerate(plot.x_names))])
         self.plotItem.setLogMode(plot.log_x, plot.log_y)
 
-    def _add_series(self, series: Series, colour: str, name: str | None) -> None:
+    def _add_series(self, plot: Plot, series: Series, colour: str) -> Any:
         x, y = np.asarray(series.x, float), np.asarray(series.y, float)
         if not np.isfinite(x + y).any():
-            return
+            return None
         if series.style == "bars":
             width = 0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8
-            self.addItem(pg.BarGraphItem(x=x, height=np.nan_to_num(y), width=width, brush=colour, name=name))
+            self.addItem(
+                item := pg.BarGraphItem(x=x, height=np.nan_to_num(y), width=width, brush=colour, pen=colour)
+            )
         else:
             dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
-            pen = None if series.style == "points" else pg.mkPen(colour, style=dashes)
+            pen = (
+                None
+                if series.style == "points"
+                else pg.mkPen(colour, style=dashes, width=1.6 if len(x) < FEW_POINTS else 1)
+            )
             symbol = "o" if series.style in ("points", "both") else None
             marks = {
                 "symbol": symbol,
@@ -94,21 +120,20 @@ class FigureView(pg.PlotWidget):
                 "symbolBrush": colour,
                 "symbolPen": None,
             }
-            self.plotItem.plot(
+            item = self.plotItem.plot(
                 x,
                 y,
                 pen=pen,
-                name=name,
                 connect="finite",
-                antialias=len(x) < 500,
+                antialias=len(x) < FEW_POINTS,
                 **(marks if symbol else {}),
             )
         if series.low is None or series.high is None:
-            return
+            return item
         low, high = np.asarray(series.low, float), np.asarray(series.high, float)
         if series.style in ("line", "dashed"):
-            for edge in (low, high):
-                self.plotItem.plot(x, edge, pen=pg.mkPen(f"{colour}55"), connect="finite")
+            edges = np.log10([low, high]) if plot.log_y else (low, high)
+            self.addItem(band(np.log10(x) if plot.log_x else x, *edges, colour))
         elif np.isfinite(low + high).any():
             ends = np.column_stack([low, high, np.full(len(x), np.nan)]).ravel()
             self.plotItem.plot(
@@ -117,6 +142,7 @@ class FigureView(pg.PlotWidget):
                 pen=colours["text"] if series.style == "bars" else colour,
                 connect="finite",
             )
+        return item
 
     def _show_picture(self, picture: Picture, with_outlines: bool) -> None:
         left, right, top, bottom = picture.edges()
@@ -133,18 +159,22 @@ class FigureView(pg.PlotWidget):
         if picture.value_label and picture.image.ndim == 2:
             stops = COLOUR_MAPS[picture.colours]
             shades = pg.ColorMap(np.linspace(0, 1, len(stops)), list(stops))
-            self._colour_bar = pg.ColorBarItem(
-                picture.levels(), 10, shades, as_text(picture.value_label), interactive=False
+            self._key = pg.ColorBarItem(
+                picture.levels(), 8, shades, interactive=False, orientation="horizontal", colorMapMenu=False
             )
-            self._colour_bar.setImageItem(image, insert_in=self.plotItem)
+            self._key.axis.enableAutoSIPrefix(False)  # first, or the label leaves the ticks scaled
+            self._key.axis.setLabel(as_text(picture.value_label))
+            self._key.axis.setStyle(maxTickLevel=0)
+            self._key.axis.setHeight(38)
+            self.plotItem.layout.addItem(self._key, 4, 1)
         self._scale_bar.set_scale(picture.um_per_px)
         if with_outlines and picture.outlines:
             gap = np.full((1, 2), np.nan)
             x, y = np.vstack([part for outline in picture.outlines for part in (outline.points, gap)]).T
             self.addItem(pg.PlotCurveItem(x, y, pen=OUTLINE_COLOUR, connect="finite"), ignoreBounds=True)
             for outline in picture.outlines * (len(picture.outlines) <= MAX_NAMED_OUTLINES):
-                name = pg.TextItem(outline.label.removeprefix("roi_"), OUTLINE_COLOUR, anchor=(0, 1))
-                name.setPos(*np.asarray(outline.points)[0])
+                name = pg.TextItem(outline.label.removeprefix("roi_"), OUTLINE_COLOUR, anchor=(0.2, 0.8))
+                name.setPos(*Shape(np.asarray(outline.points)).corner)
                 self.addItem(name, ignoreBounds=True)
 
     def _clicked(self, event: Any) -> None:

@@ -1,18 +1,18 @@
 """A form made from a parameter model. Numbers are typed as text, so every value stays exactly as it was given."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLineEdit, QToolButton, QWidget
+from PySide6.QtCore import QEvent, QObject, Signal
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLabel, QLineEdit, QToolButton, QWidget
 
-from evrig.app.fields import FieldView, as_toml, describe_fields
+from evrig.app.fields import FieldView, describe_fields
+from evrig.app.window.field_text import read, written
 from evrig.app.window.widgets import Choice, Message, as_text, column, label, row
-from evrig.recordings.parameters import BadParameters, parse_value, value_type
+from evrig.recordings.parameters import BadParameters
 
 
 class Form(QWidget):
@@ -26,7 +26,10 @@ class Form(QWidget):
         self._body = QWidget()
         self._layout = column(self._body, into=self, margin=0)
         self._rows = QFormLayout(self._body)
-        self._advanced_rows: list[int] = []
+        self._titles: dict[str, QLabel] = {}
+        self._helps: dict[str, Message] = {}
+        self._given: dict[str, str] = {}
+        self.changed.connect(self._show_rows)
 
     def set_model(
         self,
@@ -43,14 +46,12 @@ class Form(QWidget):
         self._rows.setContentsMargins(0, 0, 0, 0)
         self._rows.setVerticalSpacing(4)
         self._fields = {field.name: field for field in describe_fields(model) if field.name not in without}
-        self.editors, self._errors, self._advanced_rows = {}, {}, []
+        self.editors, self._errors, self._titles, self._helps = {}, {}, {}, {}
         self.more = QCheckBox("Advanced")
-        self.more.toggled.connect(self._fold)
+        self.more.toggled.connect(self._show_rows)
         for field in sorted(self._fields.values(), key=lambda field: field.advanced):
-            if field.advanced:
-                if not self._advanced_rows:
-                    self._rows.addRow(self.more)
-                self._advanced_rows.append(self._rows.rowCount())
+            if field.advanced and self.more.parent() is None:
+                self._rows.addRow(self.more)
             self._add(field, (choices or {}).get(field.name, field.choices))
         self.set_values({})
 
@@ -58,6 +59,8 @@ class Form(QWidget):
         editor: Any
         if choices:
             editor = Choice(["", *map(str, choices)][field.default not in (None, "") :])
+            editor.empty_text = "automatic"
+            editor.activated.connect(lambda: self._explain(field.name))
             editor.activated.connect(lambda: self.changed.emit())
         elif field.kind is bool:
             editor = QCheckBox()
@@ -65,6 +68,7 @@ class Form(QWidget):
         else:
             editor = QLineEdit()
             editor.setMaxLength(2**20)
+            editor.installEventFilter(self)
             editor.setPlaceholderText(
                 "required" if field.required else "automatic" * (field.kind in (int, float))
             )
@@ -77,41 +81,75 @@ class Form(QWidget):
         title = label(field.title)
         for widget in (title, editor):
             widget.setToolTip(f"<b>{field.name}</b> {as_text(field.help)}")
-            widget.setStatusTip(f"{field.name}: {field.help}")
         editor.setObjectName(field.name)
         self.editors[field.name], self._errors[field.name] = editor, Message()
+        self._titles[field.name], self._helps[field.name] = title, Message("faint")
         entry = row((editor, 1), *beside)
         entry.setSpacing(4)
-        self._rows.addRow(title, column(entry, self._errors[field.name]))
+        self._rows.addRow(title, column(entry, self._errors[field.name], self._helps[field.name]))
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.FocusIn:
+            self._explain(watched.objectName())
+        return False
+
+    def _explain(self, name: str) -> None:
+        """Help stays until the next field's takes its place, so that nothing moves under a click on a button."""
+        for other, message in self._helps.items():
+            message.say(self._fields[other].help * (other == name))
 
     def _browse(self, editor: QLineEdit) -> None:
         if path := QFileDialog.getOpenFileName(self, dir=editor.text())[0]:
             editor.setText(path)
             self.changed.emit()
 
-    def _fold(self, shown: bool) -> None:
-        for number in self._advanced_rows:
-            self._rows.setRowVisible(number, shown)
-        for message in self._errors.values():
-            message.say(message.text())
+    def _show_rows(self) -> None:
+        """A field without effect is left out, unless it holds a value. An edited one has a bold title."""
+        for name, field in self._fields.items():
+            title, text = self._titles[name], self._text(name)
+            other, *choices = field.used_with or ("",)
+            counts = other not in self.editors or self._text(other) in choices
+            shown = (counts or text != written(field.default)) and (
+                self.more.isChecked() or not field.advanced
+            )
+            if shown != self._rows.isRowVisible(title):
+                self._rows.setRowVisible(title, shown)
+                for message in (self._errors[name], self._helps[name]):
+                    message.say(message.text() * shown)
+            font = title.font()
+            font.setBold(text != self._given.get(name, text))
+            title.setFont(font)
 
     def set_values(self, values: Mapping[str, Any]) -> None:
         """Every other field goes back to its default."""
         values = {name.lower(): value for name, value in values.items()}
         for name, field in self._fields.items():
-            self.set_value(name, values.get(name.lower(), field.default))
+            self._write(name, values.get(name.lower(), field.default))
         self.show_errors({})
         self.more.setChecked(any(self._fields[name].advanced for name in self._changed(lambda *_: None)))
-        self._fold(self.more.isChecked())
+        self._given = {name: self._text(name) for name in self.editors}
+        self._explain("")
+        self._show_rows()
 
     def set_value(self, name: str, value: Any) -> None:
+        self._write(name, value)
+        self._show_rows()
+
+    def _write(self, name: str, value: Any) -> None:
         editor = self.editors[name]
         if isinstance(editor, QCheckBox):
             editor.setChecked(bool(value))
         elif isinstance(editor, Choice):
-            editor.choose(_written(value))
+            editor.choose(written(value))
         else:
-            editor.setText(_written(value))
+            editor.setText(written(value))
+            editor.setCursorPosition(0)
+
+    def _text(self, name: str) -> str:
+        editor = self.editors[name]
+        if isinstance(editor, QCheckBox):
+            return written(editor.isChecked())
+        return str(editor.currentText() if isinstance(editor, Choice) else editor.text())
 
     def values(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
@@ -123,15 +161,9 @@ class Form(QWidget):
 
     def _changed(self, refuse: Callable[[str, str], None]) -> dict[str, Any]:
         values = {}
-        for name, editor in self.editors.items():
-            field = self._fields[name]
+        for name, field in self._fields.items():
             try:
-                if isinstance(editor, QCheckBox):
-                    value = editor.isChecked()
-                else:
-                    value = _read(
-                        editor.currentText() if isinstance(editor, Choice) else editor.text(), field
-                    )
+                value = read(self._text(name), field)
             except ValueError as error:
                 refuse(name, str(error))
                 continue
@@ -147,33 +179,3 @@ class Form(QWidget):
             if name in by_name and self._fields[name].advanced:
                 self.more.setChecked(True)
         return bool(by_name.keys() & self._errors.keys())
-
-
-def _written(value: Any) -> str:
-    value = to_jsonable_python(value)
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, list):
-        return ", ".join(as_toml(item) if isinstance(item, str) else _nested(item) for item in value)
-    return as_toml(value).removesuffix(".0")
-
-
-def _nested(value: Any) -> str:
-    return f"[{_written(value)}]" if isinstance(value, list) else _written(value)
-
-
-def _read(text: str, field: FieldView) -> Any:
-    if field.kind is str:
-        return text
-    text = text.strip()
-    if get_origin(field.kind) in (tuple, list) and (text or field.default is not None):
-        if value_type(get_args(field.kind)[0]) is float and re.search(r"(?<![\d.])0,\d", text):
-            raise ValueError("write decimals with a point, and put a space after each comma")
-        listed = parse_value(f"[{text}]")
-        if isinstance(listed, list):
-            whole = len(listed) == 1 and isinstance(listed[0], list)
-            return listed[0] if whole and get_origin(value_type(get_args(field.kind)[0])) is None else listed
-        return re.split(r"[;\s]+|,\s*", text.strip("[]").replace(", ", " "))
-    if not text:
-        return field.default if field.default == "" else None
-    return text if field.kind is Path else parse_value(text)

@@ -21,8 +21,8 @@ def colour_table(name: str) -> NDArray[np.uint8]:
 
 def placed(matrix: NDArray[Any]) -> QTransform:
     """For an image whose pixel centres `matrix` takes to the view's coordinates; Qt counts from pixel corners."""
-    (a, b, x), (c, d, y) = matrix[:2]
-    return QTransform(a, c, b, d, x - (a + b) / 2, y - (c + d) / 2)
+    from_corners = matrix @ np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
+    return QTransform(*from_corners.T.ravel().tolist())
 
 
 class ImageView(pg.GraphicsLayoutWidget):
@@ -75,6 +75,7 @@ class ScaleBar(pg.ScaleBar):
     def __init__(self, box: Any) -> None:
         super().__init__(1, width=4, brush="w", offset=(-14, -8))
         self.text.setColor("w")
+        self.text.fill = pg.mkBrush("#00000099")
         self._um_per_px: float | None = None
         self._box = box
         self.setParentItem(box)

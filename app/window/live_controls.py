@@ -78,6 +78,10 @@ class LiveControls(QWidget):
             self._call(jobs.set_light, 0 if self._lit else self.excitation.value)
         self.light_button.setChecked(self._lit)
 
+    def place_specimen(self, kind: str) -> None:
+        if self.isEnabled():
+            self._call(jobs.place_specimen, kind, then=lambda _: self._restore(self._link.is_busy))
+
     def _rig_changed(self) -> None:
         rig, self._lit = self._link.rig, False
         for role, group in self._by_role.items():

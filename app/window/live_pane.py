@@ -52,11 +52,13 @@ class LivePane(QWidget):
         self.snapshot_button = button("Snapshot", self._snapshot, "Save the sCMOS's picture as a TIFF")
         self.record_button = button("Record", self._record, "Record both cameras with the settings below")
         self.histogram = self._strip()
+        self.histogram.setToolTip("The sCMOS's counts. Drag the two lines to set the contrast.")
         self._bars = self.histogram.plot(fillLevel=0, brush="#56B4E966", pen="#56B4E9")
         self._levels = pg.LinearRegionItem(brush="#FFFFFF11")
         self._levels.sigRegionChanged.connect(self._levels_moved)
         self.histogram.addItem(self._levels, ignoreBounds=True)
         self.editor = ShapeEditor(self.events, self.events.box, ("circle", "polygon", *LINE_TOOLS))
+        self.editor.draw_on(self.frames, self.frames.box)
         self.probe = LineProbe(desk, self.editor)
         self.editor.changed.connect(self._shapes_changed)
         self.traces = self._strip()
@@ -93,9 +95,10 @@ class LivePane(QWidget):
     @staticmethod
     def _strip() -> Any:
         plot = pg.PlotWidget(enableMenu=False)
-        plot.setFixedHeight(70)
+        plot.setFixedHeight(60)
         plot.hideAxis("left")
         plot.hideButtons()
+        plot.getAxis("bottom").setStyle(maxTickLevel=0)
         plot.setMouseEnabled(False, False)
         return plot
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
@@ -21,17 +20,14 @@ from evrig.app.window.queue_pane import QueuePane
 from evrig.app.window.rig_bar import RigBar
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.rig_pane import RigPane
+from evrig.app.window.run_actions import RunActions
 from evrig.app.window.runs_pane import RunsPane
 from evrig.app.window.status import Banner, Log, StatusBar
 from evrig.app.window.targets_pane import TargetsPane
 from evrig.app.window.theme import THEMES, apply_theme
 from evrig.app.window.welcome import Welcome
 from evrig.app.window.widgets import as_text, panel, remembered
-from evrig.instruments.rig_file import RigFile
-from evrig.protocols import jobs
 from evrig.recordings.errors import EvrigError
-from evrig.recordings.parameters import parse
-from evrig.recordings.run import Run, read_record
 
 
 class MainWindow(QMainWindow):
@@ -70,6 +66,7 @@ class MainWindow(QMainWindow):
         self.queue_pane = QueuePane(self.link, self.desk, self.protocol_pane)
         self.docks.add("Queue", self.queue_pane, "bottom")
         self.docks.add("Log", self.log, "bottom")
+        self.run_actions = RunActions(self)
         self._add_menus()
         self._connect()
 
@@ -90,6 +87,7 @@ class MainWindow(QMainWindow):
         rig.addAction("Light on or off", "Ctrl+L", self.live_pane.controls.toggle_light)
         rig.addAction("Run the protocol", "F5", self.protocol_pane.run)
         rig.addAction("Check the wiring…", self.check_dialog.show)
+        rig.addAction("Would a signal be detected?…", self.run_actions.ask_planner)
         rig.addAction("Mark this moment", "Ctrl+M", self.rig_bar.mark)
         self.view_menu = view = self.menuBar().addMenu("&View")
         for number, name in enumerate(LAYOUTS, 1):
@@ -110,15 +108,12 @@ class MainWindow(QMainWindow):
         link.run_ended.connect(self._run_ended)
         link.went_dark.connect(lambda: self.tell("All off."))
         runs.chosen.connect(self.show_source)
-        runs.repeat_wanted.connect(self._repeat)
-        runs.resume_wanted.connect(self.resume)
-        runs.loaded.connect(self._offer_to_resume)
-        self.rig_pane.calibration_wanted.connect(self._calibrate)
+        runs.opened.connect(self.open_source)
         self.rig_pane.check_wanted.connect(self.check_dialog.show)
         self.rig_pane.edit_wanted.connect(lambda: self.rig_bar.set_up(link.rig))
-        self.live_pane.record_wanted.connect(self._record)
         self.live_pane.snapshot_saved.connect(lambda path: self.tell(f"Saved {path}"))
-        self.protocol_pane.new_sample.connect(self.status.new_sample)
+        self.protocol_pane.sample_named.connect(self.status.follow_sample)
+        self.protocol_pane.specimen_chosen.connect(self.live_pane.controls.place_specimen)
 
     def begin(self, source: Path | None = None) -> None:
         """Once it is on the screen. Given a source, it leaves the rig alone: somebody else may be using that."""
@@ -168,55 +163,6 @@ class MainWindow(QMainWindow):
         except EvrigError as error:
             self.warn(str(error))
 
-    def resume(self, path: Path) -> None:
-        stored, present = parse(RigFile, read_record(path).rig, f"the rig stored in {path}"), self.link.rig
-        if not self.link.is_busy and (present is None or present.devices != stored.devices):
-            self.link.open(stored)
-        self.docks.bring_up("Protocol")
-        self.protocol_pane.start(jobs.resume, path, False)
-
-    def _offer_to_resume(self) -> None:
-        cut = next((run for run in self.runs_pane.shown[:20] if run.status == "interrupted"), None)
-        if cut:
-            run = Run(cut.path, recover=False)
-            left = run.record.steps_planned - sum(
-                entry["event"] == "step finished" for entry in run.journal()
-            )
-            sample = f" on {cut.sample}" * bool(cut.sample)
-            text = (
-                f"{cut.protocol}{sample}, from {cut.started}, was interrupted with {max(left, 0)} steps left."
-            )
-            self.banner.say(
-                f"{text} Resuming it switches the light on.", "Resume", partial(self.resume, cut.path)
-            )
-
-    def _repeat(self, path: Path) -> None:
-        record = read_record(path)
-        specimen = record.rig.get("simulation", {}).get("specimen", {})
-        values = (
-            record.analysis_parameters | record.parameters | {"sample": record.sample, "notes": record.notes}
-        )
-        self.protocol_pane.choose(
-            record.protocol,
-            values | {"specimen": specimen if len(specimen) > 1 else specimen.get("kind", "")},
-        )
-        self.docks.bring_up("Protocol")
-        self.tell(f"The form has the values of {path.name}. Press Run.")
-
-    def _calibrate(self, protocol: str) -> None:
-        self.protocol_pane.choose(protocol)
-        self.docks.bring_up("Protocol")
-        self.protocol_pane.run()
-
-    def _record(self, values: dict[str, Any]) -> None:
-        pane = self.protocol_pane
-        if pane.protocol_choice.currentText() != "record":
-            pane.choose("record")
-        for name, value in values.items():
-            pane.form.set_value(name, value)
-        self.docks.bring_up("Protocol")
-        pane.run()
-
     def _rig_changed(self) -> None:
         assert self.link.rig
         self.views.setTabVisible(self.views.indexOf(self.welcome), False)
@@ -224,7 +170,7 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(f"evrig · {self.link.rig.name}" + " (simulated)" * self.link.rig.simulated)
 
     def _run_began(self, path: Path) -> None:
-        self.tell(f"Recording {path}")
+        self.tell(f"Recording {path.name}")
         self.runs_pane.update_run(path)
         self.analysis_pane.run_began(path)
 

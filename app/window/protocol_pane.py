@@ -2,21 +2,13 @@
 
 import contextlib
 import json
-import os
-import shlex
-import subprocess
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QFileSystemWatcher, QTimer, Signal
 from PySide6.QtWidgets import (
-    QApplication,
     QCheckBox,
     QFileDialog,
-    QInputDialog,
-    QMenu,
     QProgressBar,
     QPushButton,
     QWidget,
@@ -25,10 +17,10 @@ from PySide6.QtWidgets import (
 from evrig.analysis.catalog import ANALYSES, load_analysis
 from evrig.analysis.wording import clock_text
 from evrig.app import desk_jobs
-from evrig.app.fields import as_toml, toml_text
 from evrig.app.window.background import Desk
 from evrig.app.window.figure_view import FigureView
 from evrig.app.window.form import Form
+from evrig.app.window.preset_menu import PresetMenu
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.widgets import (
     Choice,
@@ -46,16 +38,16 @@ from evrig.protocols import jobs
 from evrig.protocols.catalog import PROTOCOLS, Protocol, is_script, load_protocol
 from evrig.protocols.control import Progress, RunAborted
 from evrig.protocols.plan import Labels
-from evrig.protocols.presets import own_folder, presets
 from evrig.recordings.errors import BadInput
-from evrig.recordings.files import file_name, write_text
-from evrig.recordings.parameters import Parameters, read_toml
+from evrig.recordings.files import file_name
+from evrig.recordings.parameters import Parameters
 
 SETTLE_MS = 250
 
 
 class ProtocolPane(QWidget):
-    new_sample = Signal()
+    sample_named = Signal(str)
+    specimen_chosen = Signal(str)
 
     def __init__(self, link: RigLink, desk: Desk) -> None:
         super().__init__()
@@ -66,16 +58,15 @@ class ProtocolPane(QWidget):
         self.protocol_choice = Choice(PROTOCOLS.names())
         self.protocol_choice.activated.connect(lambda: self.choose(self.protocol_choice.currentText()))
         self.more_button = QPushButton("Presets")
-        self.more_button.setMenu(menu := QMenu(self))
-        menu.aboutToShow.connect(lambda: self._fill_menu(menu))
+        self.more_button.setMenu(PresetMenu(self, link))
         self._summary = label(role="faint", wrap=True)
         self.labels, self.form, self.analysis_form = Form(), Form(), Form()
         self.analysis_toggle = QCheckBox()
         self.analysis_toggle.toggled.connect(self.analysis_form.setVisible)
         self.analysis_form.hide()
         self.preview, self.cost, self.error = FigureView(), label(wrap=True), Message()
-        self.preview.setFixedHeight(120)
-        self.preview.show_figure(None)
+        self.preview.setFixedHeight(105)
+        self.preview.hide()
         self.run_button = button("Run", self.run, "F5", "go")
         self.pause_button = button(
             "Pause", self._toggle_pause, "The rig waits, dark, when the present step has ended"
@@ -144,6 +135,7 @@ class ProtocolPane(QWidget):
         self.labels.set_values(
             {name: text for name, text in self.labels.values().items() if name != "specimen"} | values
         )
+        self._name_sample()
         self._edited()
 
     def values(self) -> dict[str, Any]:
@@ -157,6 +149,7 @@ class ProtocolPane(QWidget):
         except BadInput as error:
             self._refuse(error)
             return
+        self._name_sample()
         settings = remembered()
         settings.setValue("protocol", self.protocol.name)
         settings.setValue(self._key, json.dumps(values))
@@ -169,19 +162,6 @@ class ProtocolPane(QWidget):
             self._link.occupy(
                 job, *arguments, then=lambda _: self.state.say("Finished."), failed=self._failed
             )
-
-    def command(self) -> str:
-        rig = self._link.rig
-        words = [
-            "evrig",
-            "run",
-            self.protocol_choice.currentText(),
-            "--rig",
-            rig.origin if rig else "virtual",
-        ]
-        for name, value in self.values().items():
-            words += ["--set", f"{name}={as_toml(value)}"] * (value is not None)
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
     def open_script(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Open a protocol script", filter="Python (*.py)")[0]:
@@ -197,9 +177,15 @@ class ProtocolPane(QWidget):
             Labels, () if rig and rig.simulated else ("specimen",), {"specimen": SPECIMENS.names()}
         )
         self.labels.set_values(kept)
-        self.labels.editors["sample"].textEdited.connect(lambda: self.new_sample.emit())
+        self.labels.editors["sample"].editingFinished.connect(self._name_sample)
+        if specimen := self.labels.editors.get("specimen"):
+            specimen.textActivated.connect(self.specimen_chosen)
+        self.cost.setText("" if rig else "Choose a rig first, at the top.")
         self._show_busy(False)
         self._checking.start()
+
+    def _name_sample(self) -> None:
+        self.sample_named.emit(self.labels.editors["sample"].text().strip())
 
     def _follow_analysis(self) -> None:
         assert self.protocol
@@ -238,6 +224,7 @@ class ProtocolPane(QWidget):
         self.cost.setText(brief)
         self.cost.setToolTip("<br>".join(map(as_text, lines)))
         self.preview.show_figure(plot)
+        self.preview.setVisible(plot is not None)
 
     def _refuse(self, error: BaseException) -> None:
         placed = [form.show_errors(getattr(error, "by_field", {})) for form in self._forms]
@@ -279,54 +266,3 @@ class ProtocolPane(QWidget):
             else "Will pause after " * self.pause_button.isChecked()
         )
         self.state.say(f"{pausing}{step} · {left}")
-
-    def _fill_menu(self, menu: QMenu) -> None:
-        menu.clear()
-        for name, path in presets(self.protocol_choice.currentText()).items():
-            menu.addAction(name.replace("&", "&&"), partial(self._load, path))
-        menu.addSeparator()
-        menu.addAction("Defaults", lambda: self.choose(self.protocol_choice.currentText(), {}))
-        menu.addAction("Save as a preset…", self._save)
-        menu.addAction("Load a parameter file…", self._load)
-        menu.addAction(
-            "Copy as command",
-            lambda: self._with_values(lambda _: QApplication.clipboard().setText(self.command())),
-        )
-        menu.addAction("Open a protocol script…", self.open_script)
-
-    def _load(self, path: Path | None = None) -> None:
-        name = path or QFileDialog.getOpenFileName(self, "Load parameters", filter="TOML (*.toml)")[0]
-        if not (name and self.protocol):
-            return
-        try:
-            self.set_values(values := read_toml(Path(name)))
-            known = [
-                field.lower()
-                for field in (*Labels.model_fields, *self.form.editors, *self.analysis_form.editors)
-            ]
-            if strange := [key for key in values if key.lower() not in known]:
-                raise BadInput(
-                    f"{name} has values that {self.protocol.title} does not take: {', '.join(strange)}"
-                )
-        except BadInput as error:
-            self._link.problem.emit(str(error))
-
-    def _save(self) -> None:
-        name, accepted = QInputDialog.getText(self, "Save as a preset", "Name")
-        if accepted and name:
-            path = own_folder(self.protocol_choice.currentText()) / f"{file_name(name)}.toml"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._with_values(
-                lambda values: write_text(
-                    path,
-                    toml_text(
-                        {key: value for key, value in values.items() if key not in ("sample", "notes")}
-                    ),
-                )
-            )
-
-    def _with_values(self, action: Callable[[dict[str, Any]], Any]) -> None:
-        try:
-            action(self.values())
-        except BadInput as error:
-            self._refuse(error)

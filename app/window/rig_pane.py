@@ -14,6 +14,8 @@ from evrig.protocols.checklist import checklist
 
 class RigPane(QWidget):
     calibration_wanted = Signal(str)
+    result_wanted = Signal(str)  # a protocol, for its latest run
+    quick_check_wanted = Signal()
     edit_wanted = Signal()
     check_wanted = Signal()
 
@@ -24,18 +26,26 @@ class RigPane(QWidget):
         self.connect_button = button("Connect", link.connect_devices, "Open the devices, and read them again")
         self.edit_button = button("Edit…", self.edit_wanted.emit, "Devices, optics and limits")
         self.check_button = button("Check…", self.check_wanted.emit, "Test every device and cable")
+        self.quick_button = button(
+            "Quick characterization",
+            self.quick_check_wanted.emit,
+            "A short sweep on a pollen grain: event rate, SBR and least ΔF/F₀",
+        )
         self.actions_row = row(self.connect_button, self.check_button, self.edit_button)
         self._calibrations = QGridLayout()
         self._calibrations.setColumnStretch(0, 1)
         self.verdicts: dict[str, str] = {}
         self.run_buttons: dict[str, QWidget] = {}
+        self.result_buttons: dict[str, QWidget] = {}
         column(
             self.optics,
             row(self.actions_row, STRETCH),
             self.fault,
-            (self.devices, 1),
-            "Calibrations",
+            self.devices,
+            label("Calibrations", "heading"),
             self._calibrations,
+            row(self.quick_button, STRETCH),
+            STRETCH,
             into=self,
         )
         for signal in (link.rig_changed, link.devices_changed, link.busy_changed):
@@ -60,6 +70,9 @@ class RigPane(QWidget):
             for role in rig.devices
         ]
         self.devices.show_rows(["device", "it says"], rows)
+        self.devices.setMaximumHeight(
+            (len(rows) + 1) * self.devices.verticalHeader().defaultSectionSize() + 4
+        )
         while item := self._calibrations.takeAt(0):
             if widget := item.widget():
                 widget.hide()
@@ -68,8 +81,13 @@ class RigPane(QWidget):
             name = standing.protocol
             self.verdicts[name] = standing.verdict
             self.run_buttons[name] = button("Run", partial(self.calibration_wanted.emit, name))
-            text = f"{'✓' if standing.is_good else '✗'} {name}: {standing.verdict}"
+            text = f"{'✓' if standing.is_good else '✗'} {name}\n    {standing.verdict}"
+            self.result_buttons[name] = button(
+                "Show", partial(self.result_wanted.emit, name), "Its latest result"
+            )
+            self.result_buttons[name].setEnabled(standing.verdict != "never made")
+            self._calibrations.addWidget(self.result_buttons[name], place, 1)
             self._calibrations.addWidget(
                 label(text, "" if standing.is_good else "warning", wrap=True), place, 0
             )
-            self._calibrations.addWidget(self.run_buttons[name], place, 1)
+            self._calibrations.addWidget(self.run_buttons[name], place, 2)

@@ -24,6 +24,7 @@ class RunsPane(QWidget):
     chosen = Signal(object)
     repeat_wanted = Signal(object)
     resume_wanted = Signal(object)
+    opened = Signal(object)
     loaded = Signal()
 
     def __init__(self, desk: Desk) -> None:
@@ -40,6 +41,7 @@ class RunsPane(QWidget):
         self.table = TextTable()
         self._choosing = True
         self.table.selectionModel().selectionChanged.connect(self._selection_changed)
+        self.table.doubleClicked.connect(lambda: self.opened.emit(self._first))
         self.repeat_button = button(
             "Repeat", lambda: self.repeat_wanted.emit(self._first), "Fill the form with its values"
         )
@@ -74,6 +76,11 @@ class RunsPane(QWidget):
         """Also one from another folder."""
         self.runs[path] = listed(path)
         self._filter(selected=[path] if select else None)
+
+    def latest(self, protocol: str, simulated: bool) -> Path | None:
+        wanted = protocol, simulated, "complete"
+        runs = [run for run in self.runs.values() if (run.protocol, run.simulated, run.status) == wanted]
+        return max(runs, key=lambda run: run.started).path if runs else None
 
     @property
     def selected(self) -> list[Listed]:

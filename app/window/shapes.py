@@ -36,6 +36,11 @@ class Shape:
     def closed(self) -> bool:
         return len(self.points) > 3 and bool(np.allclose(self.points[0], self.points[-1]))
 
+    @property
+    def corner(self) -> NDArray[np.float64]:
+        """Where its number goes."""
+        return np.asarray(self.points[np.argmax(self.points @ [1, -1])] if self.closed else self.points[0])
+
     def mask(self, shape: tuple[int, int]) -> NDArray[np.bool_]:
         from skimage.draw import polygon2mask
 
@@ -51,6 +56,30 @@ class Shape:
         return float(np.hypot(*(along - point).T).min())
 
 
+class Canvas:
+    """Numbered outlines over one view."""
+
+    def __init__(self, view: QGraphicsView, box: Any) -> None:
+        self.view, self.box = view, box
+        self._numbers: list[Any] = []
+        self._drawn = pg.PlotCurveItem(pen=pg.mkPen(OUTLINE_COLOUR), connect="finite")
+        self._drawn.setZValue(10)
+        box.addItem(self._drawn, ignoreBounds=True)
+
+    def show(self, shapes: Sequence[Shape]) -> None:
+        gap = np.full((1, 2), np.nan)
+        x, y = np.vstack([np.empty((0, 2)), *(part for shape in shapes for part in (shape.points, gap))]).T
+        self._drawn.setData(x, y, connect="finite")
+        while len(self._numbers) > len(shapes):
+            self.box.removeItem(self._numbers.pop())
+        while len(self._numbers) < len(shapes):
+            self._numbers.append(pg.TextItem(str(len(self._numbers) + 1), OUTLINE_COLOUR, anchor=(0, 1)))
+            self._numbers[-1].setZValue(10)
+            self.box.addItem(self._numbers[-1], ignoreBounds=True)
+        for number, shape in zip(self._numbers, shapes, strict=True):
+            number.setPos(*shape.corner)
+
+
 class ShapeEditor(QWidget):
     """The row of tools. While none is chosen, the mouse pans and zooms as usual."""
 
@@ -59,16 +88,12 @@ class ShapeEditor(QWidget):
     def __init__(self, view: QGraphicsView, box: Any, tools: Sequence[str] = AREA_TOOLS) -> None:
         super().__init__()
         self.shapes: list[Shape] = []
-        self._view = view
-        self._box = box
+        self._canvases: dict[QObject, Canvas] = {}
+        self._box = box  # the one under the mouse
         self._earlier: list[list[Shape]] = []
         self._later: list[list[Shape]] = []
         self._points: list[NDArray[np.float64]] = []
         self._grabbed: int | None = None
-        self._drawn = pg.PlotCurveItem(pen=pg.mkPen(OUTLINE_COLOUR), connect="finite")
-        self._numbers: list[Any] = []
-        self._drawn.setZValue(10)
-        box.addItem(self._drawn, ignoreBounds=True)
         self.tools: dict[str, QToolButton] = {}
         for name in TIPS:
             self.tools[name] = tool = QToolButton()
@@ -81,14 +106,20 @@ class ShapeEditor(QWidget):
         self.setLayout(layout := row(*self.tools.values(), self.undo_button, self.clear_button, STRETCH))
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
-        for keys, action in (
-            (QKeySequence.StandardKey.Undo, self.undo),
-            (QKeySequence.StandardKey.Redo, self.redo),
-        ):
-            for owner in (view, self):
-                QShortcut(keys, owner, action, context=Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        self._add_shortcuts(self)
+        self.draw_on(view, box)
         self.offer(tools)
+
+    def draw_on(self, view: QGraphicsView, box: Any) -> None:
+        """Every view has the same coordinates."""
+        self._canvases[view.viewport()] = Canvas(view, box)
+        self._add_shortcuts(view)
         view.viewport().installEventFilter(self)
+
+    def _add_shortcuts(self, owner: QWidget) -> None:
+        keys = QKeySequence.StandardKey
+        for key, action in ((keys.Undo, self.undo), (keys.Redo, self.redo)):
+            QShortcut(key, owner, action, context=Qt.ShortcutContext.WidgetWithChildrenShortcut)
 
     def offer(self, tools: Sequence[str]) -> None:
         for name, tool in self.tools.items():
@@ -99,7 +130,10 @@ class ShapeEditor(QWidget):
         self.tool, self._points, self._grabbed = tool, [], None
         for name, widget in self.tools.items():
             widget.setChecked(name == tool)
-        self._view.viewport().setCursor(Qt.CursorShape.CrossCursor if tool else Qt.CursorShape.ArrowCursor)
+        for canvas in self._canvases.values():
+            canvas.view.viewport().setCursor(
+                Qt.CursorShape.CrossCursor if tool else Qt.CursorShape.ArrowCursor
+            )
         self._redraw()
 
     def set_shapes(self, shapes: Sequence[Shape]) -> None:
@@ -140,7 +174,9 @@ class ShapeEditor(QWidget):
             or event.buttons() & Qt.MouseButton.MiddleButton
         ):
             return False
-        place: QPointF = self._box.mapSceneToView(self._view.mapToScene(event.position().toPoint()))
+        canvas = self._canvases[watched]
+        self._box = canvas.box
+        place: QPointF = canvas.box.mapSceneToView(canvas.view.mapToScene(event.position().toPoint()))
         point, kind = np.array([place.x(), place.y()]), event.type()
         if event.button() == Qt.MouseButton.RightButton:
             if kind == QEvent.Type.MouseButtonPress:
@@ -197,17 +233,6 @@ class ShapeEditor(QWidget):
 
     def _redraw(self, shapes: list[Shape] | None = None) -> None:
         shapes = self.shapes if shapes is None else shapes
-        gap = np.full((1, 2), np.nan)
-        x, y = np.vstack([np.empty((0, 2)), *(part for shape in shapes for part in (shape.points, gap))]).T
-        self._drawn.setData(x, y, connect="finite")
-        while len(self._numbers) > len(shapes):
-            self._box.removeItem(self._numbers.pop())
-        while len(self._numbers) < len(shapes):
-            self._numbers.append(pg.TextItem(str(len(self._numbers) + 1), OUTLINE_COLOUR, anchor=(0, 1)))
-            self._numbers[-1].setZValue(10)
-            self._box.addItem(self._numbers[-1], ignoreBounds=True)
-        for number, shape in zip(self._numbers, shapes, strict=True):
-            number.setPos(
-                *(shape.points[np.argmax(shape.points @ [1, -1])] if shape.closed else shape.points[0])
-            )
+        for canvas in self._canvases.values():
+            canvas.show(shapes)
         self.undo_button.setEnabled(bool(self._earlier))

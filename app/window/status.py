@@ -7,7 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QPlainTextEdit, QPushButton, QStatusBar, QWidget
 
 from evrig.app.window.rig_link import RigLink
-from evrig.app.window.widgets import Message, button, column, label, row
+from evrig.app.window.widgets import Message, button, column, label, row, set_role
 from evrig.protocols.control import Progress
 from evrig.protocols.live_view import LiveState
 from evrig.recordings.files import data_folder, nearest_existing, now
@@ -18,11 +18,13 @@ class StatusBar(QStatusBar):
         super().__init__()
         self._link = link
         self.light, self.dose, self.disk, self.losses = label(), label(), label(), label()
-        self.dose.setToolTip("Given to this sample since its name was entered, live view included")
+        self.dose.setToolTip("Given to this sample since the window opened, live view included")
         for widget in (self.light, self.dose, self.disk, self.losses):
             self.addPermanentWidget(widget)
         self._live_mj_mm2 = self._run_mj_mm2 = self._earlier_mj_mm2 = 0.0
         self._problems = 0
+        self._sample = ""
+        self._doses_mj_mm2: dict[str, float] = {}
         link.live.connect(self._show_live)
         link.progress.connect(self._show_progress)
         link.busy_changed.connect(self._busy_changed)
@@ -37,9 +39,17 @@ class StatusBar(QStatusBar):
     def dose_mj_mm2(self) -> float:
         return self._earlier_mj_mm2 + self._live_mj_mm2 + self._run_mj_mm2
 
-    def new_sample(self) -> None:
-        self._earlier_mj_mm2 -= self.dose_mj_mm2
+    def follow_sample(self, name: str) -> None:
+        """Each name keeps its dose. Light that was given before any name was entered goes to the first."""
+        if name and self._sample and name != self._sample:
+            self._doses_mj_mm2[self._sample] = self.dose_mj_mm2
+            self._earlier_mj_mm2 += self._doses_mj_mm2.get(name, 0) - self.dose_mj_mm2
+        self._sample = name or self._sample
         self._show_dose()
+
+    def _show_light(self, text: str) -> None:
+        self.light.setText(text)
+        set_role(self.light, "" if text.startswith("○") else "lit")
 
     def _rig_changed(self) -> None:
         self._earlier_mj_mm2, self._live_mj_mm2 = self._earlier_mj_mm2 + self._live_mj_mm2, 0
@@ -47,7 +57,7 @@ class StatusBar(QStatusBar):
 
     def _busy_changed(self, busy: bool) -> None:
         self._earlier_mj_mm2, self._run_mj_mm2 = self._earlier_mj_mm2 + self._run_mj_mm2, 0
-        self.light.setText("● The run has the light" if busy else "○ Light off")
+        self._show_light("● The run has the light" if busy else "○ Light off")
         if busy:
             self._problems = 0
             self.losses.setText("No data lost")
@@ -56,7 +66,7 @@ class StatusBar(QStatusBar):
     def _show_live(self, state: LiveState) -> None:
         self._live_mj_mm2 = state.dose_mj_mm2
         if not self._link.is_busy:
-            self.light.setText(
+            self._show_light(
                 f"● LIGHT ON, {state.excitation_mw_mm2:g} mW/mm²"
                 if state.excitation_mw_mm2
                 else "○ Light off"
@@ -67,12 +77,12 @@ class StatusBar(QStatusBar):
         if progress.dose_mj_mm2 < self._run_mj_mm2 / 2:  # a queue's next run
             self._earlier_mj_mm2 += self._run_mj_mm2
         self._run_mj_mm2 = progress.dose_mj_mm2
-        self.light.setText("○ Paused, light off" if progress.paused else "● The run has the light")
+        self._show_light("○ Paused, light off" if progress.paused else "● The run has the light")
         self._show_dose()
 
     def _count_problem(self, text: str) -> None:
         if "MAY STILL BE ON" in text:
-            self.light.setText("⚠ LIGHT UNKNOWN")
+            self._show_light("⚠ LIGHT UNKNOWN")
         if self._link.is_busy:
             self._problems += 1
             self.losses.setText(f"⚠ {self._problems} problems, see the log")

@@ -20,12 +20,25 @@ QLabel[role="warning"] {{ color: {warning}; }}
 QLabel[role="faint"] {{ color: {faint}; }}
 QLabel[role="title"] {{ font-size: 20px; }}
 QLabel[role="badge"] {{ background: #e8b04a; color: black; font-weight: bold; padding: 3px 8px; border-radius: 3px; }}
+QLabel[role="lit"] {{ background: {accent}; color: white; font-weight: bold; border-radius: 3px; }}
+QLabel[role="heading"] {{ font-weight: bold; }}
+QPushButton:checked, QToolButton:checked {{ background: {accent}; color: white; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {faint}; width: 12px; height: 12px; }}
 QTabBar {{ qproperty-drawBase: 0; }}
 QToolBar {{ spacing: 6px; padding: 3px; border: 0; }}
 QStatusBar QLabel {{ padding: 0 8px; }}
 """
 colours = dict(THEMES["dark"])
+
+
+def legible(colour: str) -> str:
+    """The reports' colours are made for white paper; the darkest are lifted on a dark ground."""
+    shade = QColor(colour)
+    return (
+        shade.lighter(135).name()
+        if QColor(colours["base"]).lightness() < 128 and shade.lightness() < 95
+        else colour
+    )
 
 
 def apply_theme(name: str) -> None:
@@ -48,11 +61,11 @@ def apply_theme(name: str) -> None:
         palette.setColor(
             QPalette.ColorGroup.Disabled, one, QColor("#6a727c" if name == "dark" else "#9aa1a9")
         )
+    pg.setConfigOptions(background=colours["base"], foreground=colours["text"], imageAxisOrder="row-major")
     if application.palette() != palette:
         application.setStyle("Fusion")
         application.setPalette(palette)
         application.setStyleSheet(STYLE.format(**colours))
-    pg.setConfigOptions(background=colours["base"], foreground=colours["text"], imageAxisOrder="row-major")
     for widget in application.allWidgets():
         if isinstance(widget, pg.PlotWidget):
             widget.setBackground(colours["base"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QCommandLinkButton, QWidget
 
 from evrig.app.window.widgets import STRETCH, column, label, panel, row
@@ -37,5 +38,6 @@ class Welcome(QWidget):
 
 def _offer(title: str, text: str, action: Callable[[], None]) -> QCommandLinkButton:
     widget = QCommandLinkButton(title, text)
+    widget.setIcon(QIcon())
     widget.clicked.connect(lambda: action())
     return widget

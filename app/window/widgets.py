@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QSettings, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -45,6 +45,12 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     return widget
 
 
+def set_role(widget: QWidget, role: str) -> None:
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().polish(widget)
+
+
 class Message(QLabel):
     """Takes no room while it has nothing to say."""
 
@@ -75,6 +81,8 @@ def button(text: str, action: Callable[[], Any], tip: str = "", role: str = "") 
 class Choice(QComboBox):
     """The wheel scrolls the page, and never changes the choice."""
 
+    empty_text = ""  # what the empty choice means
+
     def __init__(self, items: Iterable[str] = ()) -> None:
         super().__init__()
         self.addItems(list(items))
@@ -84,6 +92,15 @@ class Choice(QComboBox):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.empty_text and not self.currentText():
+            with QPainter(self) as painter:
+                painter.setPen(self.palette().placeholderText().color())
+                painter.drawText(
+                    self.rect().adjusted(5, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, self.empty_text
+                )
 
     def choose(self, text: str) -> None:
         if self.findText(text) < 0:

@@ -1,6 +1,6 @@
 import pytest
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtWidgets import QMenu, QTabBar
+from PySide6.QtWidgets import QMenu, QPushButton, QTabBar
 
 from evrig.app.window.main_window import MainWindow
 
@@ -23,6 +23,9 @@ class User:
             if widget.inherits("QCheckBox"):
                 position.setX(8)
         self._qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, modifier, position)
+
+    def button(self, parent, text):
+        return next(button for button in parent.findChildren(QPushButton) if button.text() == text)
 
     def type(self, editor, text, confirm=False):
         self.click(editor)

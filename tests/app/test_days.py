@@ -1,11 +1,14 @@
 """A day of each kind of user, by mouse and keyboard alone."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication
 
+from evrig.protocols.queue.morning import PAGE
 from evrig.recordings import Run
 
 
@@ -15,6 +18,12 @@ def test_the_technician_calibrates_and_characterizes(window, user):
     rig, analysis, protocol = window.rig_pane, window.analysis_pane, window.protocol_pane
     assert "virtual LED" in dict(rig.devices.rows)["light"]
     assert rig.verdicts["calibrate-irradiance"] == "never made"
+
+    user.click(rig.check_button)
+    user.click(window.check_dialog.start_button)
+    user.wait(lambda: "passed" in window.check_dialog.summary.text())
+    assert " 0 failed" in window.check_dialog.summary.text()
+    user.click(user.button(window.check_dialog, "Close"))
 
     user.click(rig.run_buttons["calibrate-irradiance"])
     user.wait(lambda: analysis.view.result)
@@ -37,6 +46,14 @@ def test_the_technician_calibrates_and_characterizes(window, user):
     user.pick(analysis.view.table_choice, "min_dff")
     assert len(analysis.view.table.rows) == 3
 
+    user.tab(window, "Rig")
+    user.click(rig.result_buttons["calibrate-irradiance"])
+    assert "relative_error" in analysis.view.result.numbers
+    user.menu(window.rig_menu, "Would a signal be detected?…")
+    user.fill(analysis.form, dff=0.2, irradiance_uw_mm2=1)
+    user.click(analysis.analyse_button)
+    user.wait(lambda: analysis.view.result.summary.analysis == "planner")
+
 
 def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, user, open_window, evrig):
     user.use_virtual_rig(window, real_time=True)
@@ -54,7 +71,7 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     user.press(window, "Ctrl+L")
     user.wait(lambda: previews.frame.max() > 1000 and "LIGHT ON" in window.status.light.text())
     user.click(live.editor.tools["circle"])
-    user.drag(live.events, live.events.box, (299, 253), (320, 253))
+    user.drag(live.frames, live.frames.box, (299, 253), (320, 253))
     user.wait(lambda: live.curves and live.curves[0].getData()[1] is not None)
     user.click(live.snapshot_button)
     assert "simulated.tif" in window.log.toPlainText()
@@ -116,3 +133,52 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     user.click(view.figure_view.viewport(), user.point(view.figure_view, box, 299, 253))
     user.wait(lambda: view.linked_view.figure)
     assert np.allclose(view.linked_view.figure.series[0].y, rates["roi_1"])
+
+
+def test_the_overnight_user_queues_runs_is_interrupted_and_reads_the_morning_page(
+    open_window, user, monkeypatch
+):
+    window = open_window()
+    user.use_virtual_rig(window)
+    user.press(window, "Ctrl+3")
+    protocol, queue = window.protocol_pane, window.queue_pane
+    user.fill(protocol.labels, sample="dish 4")
+    user.fill(protocol.form, duration_s=0.2, cameras="events", analysis="none")
+    user.click(queue.add_button)
+    user.fill(protocol.form, excitation_mw_mm2=3000)
+    user.click(queue.add_button)
+    user.wait(lambda: "outside the limit" in queue.error.text())
+    user.click(queue.remove_button)
+    user.fill(protocol.form, excitation_mw_mm2=2, analysis="activity")
+    user.click(queue.add_button)
+    user.fill(queue.entry_form, wait_s=1000, grid="{threshold = [4, 6]}")
+    user.wait(lambda: "3 runs" in queue.cost.text())
+
+    user.click(queue.start_button)
+    user.wait(lambda: queue.table.rows[0][1] == "1 complete")
+    user.press(window, "Esc")
+    user.wait(lambda: queue.night is None)
+    assert "off" in window.status.light.text()
+    user.press(window, "Ctrl+Q")
+    assert not window.isVisible()
+
+    window = open_window()
+    queue = window.queue_pane
+    user.press(window, "Ctrl+3")
+    user.wait(lambda: "Start carries on" in queue.cost.text())
+    user.row(queue.table, 1)
+    user.fill(queue.entry_form, wait_s=0)
+    user.click(queue.start_button)
+    user.wait(lambda: "3 of 3 runs complete" in queue.cost.text())
+    assert QApplication.activeModalWidget() is None
+
+    opened = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", opened.append)
+    user.menu(user.button(queue, "More").menu(), "Open the morning page")
+    assert [Path(url.toLocalFile()) for url in opened] == [queue.folder / PAGE]
+    assert "3 of 3 runs complete" in (queue.folder / PAGE).read_text("utf-8")
+    user.tab(window, "Runs")
+    runs = window.runs_pane
+    assert [(run.sample, run.status) for run in runs.shown] == [("dish 4", "complete")] * 3
+    user.row(runs.table, 0)
+    assert window.analysis_pane.view.result.summary.analysis == "activity"

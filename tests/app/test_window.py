@@ -1,3 +1,4 @@
+import numpy as np
 import psutil
 import pytest
 from _night_rig import is_lit, write_rig
@@ -6,6 +7,8 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox
 
 from evrig.analysis.catalog import ANALYSES, load_analysis
+from evrig.analysis.figures import Picture
+from evrig.app.window.figure_view import FigureView
 from evrig.app.window.form import Form
 from evrig.instruments import load_rig
 from evrig.protocols import run
@@ -76,7 +79,7 @@ def test_a_run_whose_rig_process_is_killed_goes_dark_and_is_offered_at_the_next_
     watched.close()
 
     again = open_window()
-    user.wait(lambda: "was interrupted with 1 steps left" in again.banner.message.text())
+    user.wait(lambda: "was interrupted with 1 step left" in again.banner.message.text())
     assert not is_lit(tmp_path)
     user.click(again.banner.action_button)
     user.wait(lambda: again.runs_pane.shown[0].status == "complete")
@@ -128,6 +131,34 @@ def test_values_stay_exact_through_form_and_preset_and_errors_lie_beside_their_f
         choice, QWheelEvent(QPointF(5, 5), QPointF(5, 5), QPoint(), QPoint(0, -120), *no_keys)
     )
     assert choice.currentText() == "constant"
+
+
+def test_a_form_explains_the_field_in_hand_and_hides_only_what_is_unused_and_unset(window, user):
+    form = window.protocol_pane.form
+    assert not form.editors["dff"].isVisible()
+    user.fill(form, waveform="sine", dff=0.5)
+    user.wait(lambda: "A waveform's swing" in form._helps["dff"].text())
+    user.fill(form, waveform="constant")
+    assert form.editors["dff"].isVisible() and not form.editors["frequency_hz"].isVisible()
+
+
+def test_each_sample_keeps_its_dose(watched, user):
+    labels, light = watched.protocol_pane.labels, watched.live_pane.controls.light_button
+    user.click(light)
+    user.wait(lambda: watched.status.dose_mj_mm2 > 0)
+    user.click(light)
+    user.wait(lambda: "off" in watched.status.light.text())
+    given = watched.status.dose_mj_mm2
+    for sample, expected in (("first", given), ("second", 0), ("first", given)):
+        user.type(labels.editors["sample"], sample, confirm=True)
+        assert watched.status.dose_mj_mm2 == pytest.approx(expected)
+
+
+def test_a_colour_bar_reads_in_the_pictures_own_values(qtbot):
+    qtbot.addWidget(view := FigureView())
+    view.show_figure(Picture("", np.eye(2), limits=(0, 0.3), value_label="ΔF/F₀"))
+    axis = view._key.axis
+    assert (axis.range, axis.autoSIPrefixScale) == ([0, 0.3], 1)
 
 
 def test_every_model_and_preset_passes_through_a_form_unchanged(qtbot):
@@ -208,6 +239,10 @@ def test_the_rig_editor_writes_a_rig_file_and_names_what_is_wrong(window, user):
 
 def test_the_window_fits_a_small_screen_and_remembers_its_layout(window, user, open_window):
     assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 700
+    user.use_virtual_rig(window)
+    for keys in ("Ctrl+1", "Ctrl+2", "Ctrl+3"):
+        user.press(window, keys)
+        assert window.width() == 1366 and window.docks.docks["Analysis"].geometry().right() < 1366
     user.press(window, "Ctrl+4")
     assert not window.protocol_pane.isVisible()
     window.close()
