@@ -36,6 +36,9 @@ class Worker:
         self._jobs = 0
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if 0 < self._shared[CANCELLED] < float("inf"):
+            self.close()  # an interrupt may have left a library half imported
+            self._shared, self._pool = self._context.RawArray("d", 4), None
         self._jobs += 1
         self._shared[FRACTION] = 0
         if self._pool:

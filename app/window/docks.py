@@ -9,7 +9,6 @@ AREAS = {
     "right": Area.RightDockWidgetArea,
     "bottom": Area.BottomDockWidgetArea,
 }
-SEPARATORS_PX = 16
 # The panes that each layout brings to the front, and those that it hides.
 LAYOUTS = {
     "Experimenter": (("Protocol", "Runs", "Analysis"), ()),
@@ -38,6 +37,9 @@ class Docks(QObject):
             self._drop_double_titles, Qt.ConnectionType.QueuedConnection
         )
         self._window.addDockWidget(AREAS[area], self.docks[title])
+        first = next(other for other, place in self._areas.items() if place == area)
+        if first != title:  # side by side, they would open the window wider than a small screen
+            self._window.tabifyDockWidget(self.docks[first], self.docks[title])
 
     def _drop_double_titles(self) -> None:
         """A pane with a tab needs no title bar, and is dragged by the tab."""
@@ -65,9 +67,6 @@ class Docks(QObject):
                 self.docks[title].raise_()
         width = window.width()
         sizes = [round(width * 0.24), round(width * (0.45 if name == "Desk" else 0.32))]
-        if "Protocol" not in hidden:  # or Qt would push the window over the edge of a small screen
-            spare = width - window.centralWidget().minimumSizeHint().width() - SEPARATORS_PX
-            sizes[1] = min(sizes[1], spare - sizes[0])
         window.resizeDocks([first["left"], first["right"]], sizes, Qt.Orientation.Horizontal)
         window.resizeDocks(
             [first["bottom"]], [window.height() // (3 if name == "Overnight" else 5)], Qt.Orientation.Vertical

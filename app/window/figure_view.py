@@ -132,8 +132,8 @@ class FigureView(pg.PlotWidget):
             return item
         low, high = np.asarray(series.low, float), np.asarray(series.high, float)
         if series.style in ("line", "dashed"):
-            edges = np.log10([low, high]) if plot.log_y else (low, high)
-            self.addItem(band(np.log10(x) if plot.log_x else x, *edges, colour))
+            low, high = (np.log10(low), np.log10(high)) if plot.log_y else (low, high)
+            self.addItem(band(np.log10(x) if plot.log_x else x, low, high, colour))
         elif np.isfinite(low + high).any():
             ends = np.column_stack([low, high, np.full(len(x), np.nan)]).ravel()
             self.plotItem.plot(

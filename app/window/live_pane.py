@@ -114,7 +114,7 @@ class LivePane(QWidget):
         self._shapes_changed()
         for view, name in ((self.events, "Events"), (self.frames, "sCMOS")):
             view.image.clear()
-            view.set_title(name)
+            view.set_title(f"{name} · opening…")
             if rig.event_camera or rig.frame_camera:
                 view.scale_bar.set_scale(rig.event_um_per_px if rig.event_camera else rig.frame_um_per_px)
         self._register()
@@ -129,6 +129,8 @@ class LivePane(QWidget):
 
     def _devices_changed(self) -> None:
         self.live.setChecked(bool(self._link.devices))
+        for view, name, role in ((self.events, "Events", "event_camera"), (self.frames, "sCMOS", "frame_camera")):
+            view.set_title(name if role in self._link.devices else f"{name} · not open")
         if self._link.devices:
             self._link.call(jobs.set_live, True)
         self._busy_changed(self._link.is_busy)
