@@ -12,10 +12,12 @@ from evrig.recordings.parameters import value_type
 
 # By the end of a field's name; the longer endings come first.
 UNITS = {
+    "mw_mm2_per_a": "mW/mm² per A", "a_per_v": "A/V", "v": "V", "gb": "GB", "mb": "MB", "ppm": "ppm",
     "uw_mm2": "µW/mm²", "mw_mm2": "mW/mm²", "mj_mm2": "mJ/mm²", "um_per_px": "µm/px", "mm_s": "mm/s", "um_s": "µm/s",
     "per_ms": "per ms", "per_s": "per s", "ms": "ms", "us": "µs", "s": "s", "hz": "Hz", "a": "A", "uw": "µW",
     "um": "µm", "nm": "nm", "mm": "mm", "px": "px", "deg": "°",
 }  # fmt: skip
+SPELLINGS = {"roi": "ROI", "rois": "ROIs", "led": "LED", "daq": "DAQ", "url": "URL"}
 BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "up to"}
 
 
@@ -73,7 +75,8 @@ def _describe(name: str, field: FieldInfo) -> FieldView:
     extra: Any = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
     return FieldView(
         name=name,
-        title=field.title or {"rois": "ROIs", "roi": "ROI"}.get(words, words.capitalize()),
+        title=field.title
+        or " ".join(SPELLINGS.get(word.lower(), word) for word in words.capitalize().split()),
         unit=UNITS.get(ending, ""),
         help=" ".join(filter(None, [field.description, f"({allowed})" if allowed else ""])),
         kind=kind,

@@ -10,10 +10,19 @@ from PySide6.QtWidgets import QApplication
 
 from evrig.app.window.main_window import MainWindow
 from evrig.app.window.shapes import Shape
+from evrig.protocols.previews import EVENTS_PER_S
 from evrig.recordings.rois import Circle
 
 IMAGES = Path(__file__).parent / "images"
-SHORT_SWEEP = {"duration_s": 1, "settle_s": 0.5, "repeats": 1, "thresholds": [5], "sample": "pollen grain"}
+BURST_PER_S = 90_000
+SHORT_SWEEP = {
+    "dffs": [0.05, 0.1, 0.2, 0.5],
+    "duration_s": 0.5,
+    "settle_s": 0.3,
+    "repeats": 1,
+    "thresholds": [5],
+    "sample": "pollen grain",
+}
 
 
 def wait(condition=lambda: False, seconds=600):
@@ -23,20 +32,65 @@ def wait(condition=lambda: False, seconds=600):
     loop.exec()
 
 
-def shoot(window, name):
-    wait(seconds=1.5)
+def shoot(window, name, after_s=1.5):
+    wait(seconds=after_s)
     window.status.clearMessage()
     window.grab().save(str(IMAGES / f"{name}.png"))
 
 
-def run(window, protocol, values, figure):
+def run(window, protocol, values):
     window.protocol_pane.choose(protocol, values)
     window.protocol_pane.run()
     wait(lambda: not window.link.is_busy and not window.analysis_pane.jobs.running)
-    view = window.analysis_pane.view
-    view.figure_choice.setCurrentIndex(
-        next(place for place, found in enumerate(view.result.figures()) if figure(found))
+    assert not window.protocol_pane.error.text(), window.protocol_pane.error.text()
+
+
+def technician(window):
+    for protocol in ("calibrate-irradiance", "calibrate-dmd", "register-cameras"):
+        run(window, protocol, {})
+    run(window, "characterize", SHORT_SWEEP)
+    window.analysis_pane.view.figure_choice.setCurrentText("SBR, threshold 5")
+    window.docks.lay_out("Technician")
+    controls = window.live_pane.controls
+    controls.toggle_light()
+    window.live_pane.events.box.setRange(xRange=(255, 345), yRange=(210, 300))
+    wait(lambda: window.link.process.previews.frame.max() > 1000)
+    shoot(window, "technician")
+    controls.toggle_light()
+
+
+def overnight(window):
+    window.docks.lay_out("Overnight")
+    for protocol, values in (
+        ("calibrate-sensor", {}),
+        ("record", {"duration_s": 60}),
+        ("characterize", {"repeats": 10}),
+    ):
+        window.protocol_pane.choose(protocol, values)
+        window.queue_pane.add()
+    wait(lambda: window.queue_pane.cost.text() and "steps" in window.protocol_pane.cost.text())
+    window.analysis_pane.view.figure_choice.setCurrentText("Minimum ΔF/F₀, threshold 5")
+    shoot(window, "overnight")
+
+
+def experimenter(window):
+    window.docks.lay_out("Experimenter")
+    run(
+        window,
+        "record",
+        {"analysis": "calcium", "duration_s": 30, "sample": "culture 3", "specimen": "culture"},
     )
+    view, live = window.analysis_pane.view, window.live_pane
+    busiest = view.result.table("traces").drop(columns="time_s").std().nlargest(3).index
+    outlines = {outline.label: outline.points for outline in view.figure.outlines}
+    view.figure_view.outline_clicked.emit(busiest[0])
+    live.events.box.setRange(view.figure_view.plotItem.vb.targetRect())
+    live.editor.set_shapes([Shape(Circle(*outlines[name].mean(axis=0), 14).outline()) for name in busiest])
+    window.rig_bar.real_time.setChecked(True)
+    window.protocol_pane.run()
+    wait(lambda: window.protocol_pane.bar.value() > 30)
+    wait(lambda: window.link.process.previews.numbers[EVENTS_PER_S] > BURST_PER_S, 10)
+    shoot(window, "experimenter", after_s=0.1)
 
 
 def main():
@@ -47,40 +101,12 @@ def main():
     window.rig_bar.use("virtual")
     window.rig_bar.real_time.setChecked(False)
     wait(lambda: window.link.devices)
-
-    run(window, "characterize", SHORT_SWEEP, lambda figure: figure.title.startswith("SBR"))
-    window.docks.lay_out("Technician")
-    window.live_pane.controls.toggle_light()
-    window.live_pane.events.box.setRange(xRange=(240, 380), yRange=(190, 300))
-    shoot(window, "technician")
-    window.live_pane.controls.toggle_light()
-
-    window.docks.lay_out("Overnight")
-    for protocol, values in (
-        ("calibrate-irradiance", {}),
-        ("characterize", {"repeats": 10}),
-        ("record", {"duration_s": 60}),
-    ):
-        window.protocol_pane.choose(protocol, values)
-        window.queue_pane.add()
-    wait(lambda: window.queue_pane.cost.text())
-    shoot(window, "overnight")
-
-    window.docks.lay_out("Experimenter")
-    values = {"analysis": "calcium", "duration_s": 30, "sample": "culture 3"}
-    run(window, "record", values, lambda figure: getattr(figure, "linked_tables", None))
-    view = window.analysis_pane.view
-    view.figure_view.outline_clicked.emit("roi_1")
-    window.live_pane.events.box.autoRange()
-    window.live_pane.editor.set_shapes(
-        [Shape(Circle(*view.figure.outlines[0].points.mean(axis=0), 14).outline())]
-    )
-    window.rig_bar.real_time.setChecked(True)
-    window.protocol_pane.run()
-    wait(lambda: window.protocol_pane.bar.value() > 25)
-    shoot(window, "experimenter")
-    window.shut_down()
-    application.quit()
+    try:
+        for day in (technician, overnight, experimenter):
+            day(window)
+    finally:
+        window.shut_down()
+        application.quit()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from evrig.recordings.parameters import BadParameters, parse
 from evrig.recordings.run import Run, read_record
 
 FIRST_LOOK_S, LOOK_INTERVAL_S = 10, 20
+AWAITED_RUNS = 4  # of a queue, whose results are shown as they appear
 
 
 class AnalysisPane(QWidget):
@@ -39,6 +41,7 @@ class AnalysisPane(QWidget):
         self.jobs.ended.connect(self._job_ended)
         self._results: list[Path] = []
         self._going: Path | None = None
+        self._awaited: deque[Run] = deque(maxlen=AWAITED_RUNS)
         self._next_look_at = 0.0
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
@@ -91,6 +94,8 @@ class AnalysisPane(QWidget):
             if not self._is_being_worked_on():
                 self.show_source(folder)
             self.jobs.add(Job(run.record.analysis, folder, run.record.analysis_parameters))
+        elif not analyse and run.record.analysis:
+            self._awaited.append(run)
 
     def show_source(self, source: Path, result: Path | None = None) -> None:
         self.source = source
@@ -198,6 +203,10 @@ class AnalysisPane(QWidget):
             )
 
     def _tick(self) -> None:
+        for run in [run for run in self._awaited if run.results()]:
+            self._awaited.remove(run)
+            if not self._is_being_worked_on():
+                self.show_source(run.path)
         job = self.jobs.running
         if job:
             self._bar.setValue(round(100 * self.jobs.worker.fraction))

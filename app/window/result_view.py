@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QFileDialog, QTabWidget
+from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QTabWidget
 
 from evrig.analysis.figures import Figure, Picture
 from evrig.analysis.storage import StoredResult
@@ -62,7 +62,8 @@ class ResultView(QTabWidget):
         self.table_choice.currentTextChanged.connect(self._show_table)
         self._table_note = Message("faint")
         self.addTab(figures, "Figures")
-        self.addTab(self.numbers, "Numbers")
+        self.all_notes = QPlainTextEdit(readOnly=True)
+        self.addTab(panel((self.numbers, 3), (self.all_notes, 1)), "Numbers")
         self.addTab(panel(self.table_choice, self.table, self._table_note, margin=4), "Tables")
         self.currentChanged.connect(lambda: self._show_table())
         self._show_figure()
@@ -79,7 +80,9 @@ class ResultView(QTabWidget):
         notes = result.summary.notes if result else []
         self.notes.say("\n".join(notes[:2]) + f"\n{len(notes) - 2} more under Numbers." * (len(notes) > 2))
         rows = [(name, shown(value)) for name, value in (result.numbers if result else {}).items()]
-        self.numbers.show_rows(["name", "value"], rows + [("note", note) for note in notes])
+        self.numbers.show_rows(["name", "value"], rows)
+        self.all_notes.setPlainText("\n\n".join(notes))
+        self.all_notes.setVisible(bool(notes))
         self._show_figure()
         self._show_table()
 

@@ -77,7 +77,7 @@ class RigEditor(QDialog):
         self.save_button = button("Save and use", self._save, role="go")
         column(
             label(
-                "Start from the rig that is most like yours, then go through its pages. Point at a field for help.",
+                "Start from the rig that is most like yours, then go through its pages. Click a field for help.",
                 "faint",
                 True,
             ),

@@ -77,7 +77,7 @@ class RigPane(QWidget):
             if widget := item.widget():
                 widget.hide()
                 widget.deleteLater()
-        for place, standing in enumerate(checklist(rig)):
+        for place, standing in enumerate(checklist(rig, link.devices)):
             name = standing.protocol
             self.verdicts[name] = standing.verdict
             self.run_buttons[name] = button("Run", partial(self.calibration_wanted.emit, name))

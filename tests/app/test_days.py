@@ -180,5 +180,4 @@ def test_the_overnight_user_queues_runs_is_interrupted_and_reads_the_morning_pag
     user.tab(window, "Runs")
     runs = window.runs_pane
     assert [(run.sample, run.status) for run in runs.shown] == [("dish 4", "complete")] * 3
-    user.row(runs.table, 0)
-    assert window.analysis_pane.view.result.summary.analysis == "activity"
+    user.wait(lambda: window.analysis_pane.view.result and window.analysis_pane.source == runs.shown[0].path)

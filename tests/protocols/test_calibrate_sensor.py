@@ -10,6 +10,7 @@ from evrig.analysis.sensor.measuring import flicker_hz
 from evrig.instruments import Devices, load_rig
 from evrig.instruments.virtual.pixels import OFF, ON
 from evrig.protocols import runner
+from evrig.protocols.checklist import checklist
 from evrig.recordings import BadInput, Events, EvrigError, Run, open_recording
 from evrig.recordings.sensor_maps import sensor_maps
 
@@ -38,6 +39,10 @@ def acquire(protocol, rig, out, **params):
 
 def record(rig, out, **params):
     return acquire("record", rig, out, duration_s=0.2, cameras="events", **params)[0].recordings()[0]
+
+
+def sensor_verdict(rig):
+    return next(found.verdict for found in checklist(rig, {}) if found.protocol == "calibrate-sensor")
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +93,9 @@ def test_maps_serve_only_their_own_threshold_and_camera(calibrated, tmp_path):
 
 def test_a_failed_calibration_is_in_the_trend_and_leaves_the_old_one_in_force(calibrated, tmp_path):
     params = QUICK | {"max_hot_share": 0, "steady_s": 0.3}
+    assert sensor_verdict(calibrated.rig) == "passed today"
     run, _ = acquire("calibrate-sensor", calibrated.rig, tmp_path / "again", **params)
+    assert sensor_verdict(calibrated.rig).startswith("FAILED today: ")
     result = analyze("sensor", run)
     assert (result.numbers["verdict"], result.numbers["used_by_later_runs"]) == ("fail", False)
     assert "hot_share" in result.summary.notes[0]
