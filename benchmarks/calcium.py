@@ -37,7 +37,7 @@ SCENES = {
     "threshold 20 % over the stated one": (CULTURE, {"contrast_scale": 1.2}),
     "awake cortex": (CULTURE | {"kind": "cortex"}, {}),
 }
-SEED = 100  # the method was tuned on seeds below 10
+SEED = 500  # not one that the methods were tuned on
 
 
 def scenes(folder):
@@ -111,7 +111,8 @@ def wrong_contrast(folder):
     kinds = {"events alone": simulate(folder / "alone", rig, DURATION_S)}
     kinds["with sCMOS frames"] = simulate(folder / "paired", rig, DURATION_S, cameras="both")
     if not (folder / "sensor").exists():
-        start(plan("calibrate-sensor", rig, {"thresholds": [5]}), folder / "sensor")
+        with_slide = scene_rig({}, SEED + 20, SIZE, contrast_scale=1.2)
+        start(plan("calibrate-sensor", with_slide, {"thresholds": [5]}), folder / "sensor")
     kinds["with the sensor's maps"] = simulate(folder / "mapped", rig, DURATION_S)
     rows = []
     for name, scene in kinds.items():

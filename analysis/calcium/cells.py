@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 from skimage.morphology import disk
 
 from evrig.analysis.calcium.motion import Motion
@@ -16,6 +17,7 @@ SQUARES_ACROSS = 7  # a cell, in the movie that is searched
 TIMES_FLOOR = 2.5  # a seed's power over the field's usual
 EDGE = 0.5  # of a footprint's height
 AREAS = (0.25, 3.0)  # over that of a round cell of the usual diameter
+SMALL = 0.55  # of the usual area
 LONGEST = 2.3  # length over width
 Box = tuple[slice, slice]
 
@@ -24,7 +26,9 @@ def usual_diameter_px(trains: Trains, bins_s: Array, motion: Motion | None) -> f
     side = -(-max(trains.shape) // 320)
     rises = _rises(trains, bins_s[:300], side, motion)
     rises -= np.median(rises[::4, ::4], axis=(0, 1))
-    power = np.mean(blur(rises, 1) ** 2, axis=2)
+    rises = blur(rises, 1)
+    # What motion leaves at edges goes both ways, and transients mostly one way.
+    power = np.mean(rises * (np.abs(rises) if motion else rises), axis=2).clip(0)
     return side * blob_diameter_px(np.sqrt(np.maximum(power - 2 * np.median(power), 0)))
 
 
@@ -52,7 +56,25 @@ def find_cells(
             if support(trains, trains.unmasked(pixels), bins_s).enough:
                 cells.append(pixels)
                 misses = 0
+    cells = _without_dendrites(trains, cells, bins_s, diameter_px)
     return sorted(cells, key=lambda pixels: pixels.mean()), float(bins_s[-1, 1])
+
+
+def _without_dendrites(
+    trains: Trains, cells: list[Pixels], bins_s: Array, diameter_px: float
+) -> list[Pixels]:
+    """A small patch that rises with a whole cell nearby is a part of that cell."""
+    if not cells:
+        return cells
+    areas = np.array([len(pixels) for pixels in cells])
+    groups = np.repeat(np.arange(len(cells)), areas)
+    rises = np.diff(trains.levels(np.concatenate(cells), bins_s, groups))
+    rises /= np.linalg.norm(rises, axis=1, keepdims=True)
+    centres = np.array([np.mean(np.divmod(pixels, trains.shape[1]), axis=1) for pixels in cells])
+    small = areas < SMALL * np.quantile(areas, 0.7)
+    near = cdist(centres, centres[~small]) < 6 * diameter_px
+    owned = small & np.any(near & (rises @ rises[~small].T > 0.6), axis=1)
+    return [pixels for pixels, is_owned in zip(cells, owned, strict=True) if not is_owned]
 
 
 def _rises(trains: Trains, bins_s: Array, side: int, motion: Motion | None) -> Array:

@@ -15,9 +15,10 @@ from evrig.analysis.calcium.trains import Array, Pixels, Trains
 LEAST_PAIRS = 20  # of successive events; with fewer, the first guess stands
 ROUNDS, ROUNDS_BEFORE_DECAY = 6, 3
 USUAL_EARLY = 0.15
+FAINT_SD = 0.16  # of a course that is no larger than the pixels' noise
 NEIGHBOURS_PX = 1.0
 MANY_COURSES = 3  # as in motion, where a few courses never describe the pixels wholly
-SCALE_SD, LEVEL_SD = 0.04, 0.02  # what the posterior leaves out: a share of the trace, and thresholds
+SCALE_SD, LEVEL_SD = 0.04, 0.025  # what the posterior leaves out: a share of the trace, and thresholds
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class _Fit:
         self._chains = chains = Chains(trains, knots_s, pixels)
         self._places = tuple(along - along.min() for along in np.divmod(pixels, trains.shape[1]))
         self._courses = courses - np.median(courses, axis=1, keepdims=True)
+        faint = np.clip((FAINT_SD - courses[0].std()) / (FAINT_SD / 3), 0, 1)
+        self._faintness = float(faint * (np.ptp(courses[0]) < 1))
         self._priors = [CoursePrior(course, self._knot_s) for course in self._courses]
         # Each pixel's terms have a Gaussian prior, whose means and spreads are learnt.
         leak = np.median(np.bincount(chains.owners, chains.signs, len(pixels))) / self._knots
@@ -87,7 +90,8 @@ class _Fit:
         """Thresholds of zero would explain any events, so these terms are held tighter the more noise there is."""
         crossings = self._chains.crossing.sum()
         held = 30 * (len(self._chains.crossing) - crossings)
-        return np.array([1e-6, 100 + 3 * crossings + held, 100 + held, 1000 + held])
+        early = 20 * crossings * self._faintness  # a faint course and a late firing trade against each other
+        return np.array([1e-6, 100 + 3 * crossings + held, 100 + held + early, 1000 + held])
 
     def _learn_pixels(self, variances: Array, determined: Array) -> None:
         """Gains are expected near their neighbours'."""
@@ -113,7 +117,8 @@ class _Fit:
         courses, gains = self._courses, self._terms[:, GAINS:]
         shares = gains.mean(axis=0)
         posterior = shares**2 @ [covariance[0] for covariance in self._covariances]
-        sd = np.sqrt(posterior + (SCALE_SD * shares @ courses) ** 2 + LEVEL_SD**2)
+        level_sd = LEVEL_SD * (1 + self._faintness + 3 * (1 - self._chains.crossing.mean()))
+        sd = np.sqrt(posterior + (SCALE_SD * shares @ courses) ** 2 + level_sd**2)
         if len(courses) < MANY_COURSES:
             return courses * self._chains.dilution(courses, self._terms), gains, sd
         courses = np.vstack([courses, self._chains.leftover() / len(gains)])
