@@ -12,7 +12,7 @@ from evrig.instruments.devices import Devices
 from evrig.instruments.rig_file import load_rig
 from evrig.instruments.virtual.bench import Bench
 from evrig.protocols.runner import plan, start
-from evrig.recordings import Run
+from evrig.recordings import Run, open_recording
 
 
 @dataclass
@@ -118,3 +118,21 @@ def matched_cells(cells, labels):
     gaps = np.linalg.norm(centres[:, None] - np.column_stack([cells["y"], cells["x"]]), axis=2)
     near = gaps < np.sqrt([4 / np.pi * len(pixels) for pixels in true])[:, None] / 3
     return int(near[optimize.linear_sum_assignment(~near)].sum())
+
+
+def with_stray_events(scene, rate_hz):
+    """The scene as somebody else's file, with random events laid over it that leave the pixels as they were."""
+    recording, random = scene.recording, np.random.default_rng(0)
+    own, (start_us, stop_us) = recording.read_events().between(*recording.span_us), recording.span_us
+    count = round(rate_hz * recording.duration_s * scene.labels.size)
+    strays = random.integers(
+        [[start_us], [0], [0], [0]], [[stop_us], [recording.width], [recording.height], [2]], (4, count)
+    )
+    strays[0, :2] = start_us, stop_us
+    events = np.zeros(len(own) + count, [("t", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")])
+    for name, column, added in zip("txyp", own.columns(), strays, strict=True):
+        events[name] = np.concatenate([column, added])
+    np.save(path := scene.folder / "strays.npy", events[np.argsort(events["t"])])
+    noisy = Scene(scene.folder)
+    noisy.recording = open_recording(path)
+    return noisy

@@ -13,7 +13,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import tifffile
-from _calcium_scenes import matched_cells, pccs_and_gains, scene_rig, simulate, traces_of
+from _calcium_scenes import matched_cells, pccs_and_gains, scene_rig, simulate, traces_of, with_stray_events
 from measuring import command, table
 from scipy import ndimage
 from skimage.feature import peak_local_max
@@ -44,6 +44,8 @@ def scenes(folder):
     for number, (name, (specimen, sensor)) in enumerate(SCENES.items()):
         rig = scene_rig(specimen, SEED + number, SIZE, **sensor)
         yield name, simulate(folder / f"scene-{number}", rig, DURATION_S)
+    plain = simulate(folder / "strays", scene_rig(CULTURE, SEED + 9, SIZE), DURATION_S)
+    yield "noise events that reset nothing, 0.3 Hz", with_stray_events(plain, 0.3)
     if MOVIE.exists():
         rig = scene_rig({"kind": "movie", "file": str(MOVIE), "um_per_px": 1.0}, SEED, (100, 100))
         yield "real GCaMP6f movie", simulate(folder / "movie", rig, DURATION_S, labels=movie_cells())
@@ -96,7 +98,7 @@ def amplitudes(folder):
     table("Amplitude gain by peak ΔF/F₀, on a culture of 24 cells", ["peak", "ROIs", *NAMES[:2]], rows)
 
     rows = []
-    for name, each in [("culture of 24 cells", scene), *scenes(folder)][: len(SCENES) + 1]:
+    for name, each in [("culture of 24 cells", scene), *scenes(folder)][: len(SCENES) + 2]:
         cells = analysed(each, rois=None, method="accumulate").tables.get("cells", {"x": [], "y": []})
         true, hits = len(each.dff), matched_cells(cells, each.labels)
         rows.append([name, true, len(cells["x"]), hits, 2 * hits / (true + len(cells["x"]))])

@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+from evrig.analysis.calcium.likelihood.noise import noise_resets
 from evrig.analysis.calcium.likelihood.patch import Patch, fit_patch
 from evrig.analysis.calcium.reconstruction import Job, Reconstruction, bin_means, mean_dff
 from evrig.analysis.calcium.trains import Array, Pixels
@@ -25,11 +26,12 @@ class Likelihood(Reconstruction):
         self._knots_s = np.linspace(job.trains.settled_s, duration_s, knots)
         parts = [(roi, part) for roi, whole in enumerate(job.rois) for part in self._split(whole)]
         self._patches: list[list[Patch]] = [[] for _ in job.rois]
+        resets = noise_resets(job.trains, [pixels for _, pixels in parts], np.diff(self._knots_s[:2])[0])
         pool = ThreadPoolExecutor(psutil.cpu_count(logical=False))
         try:
             with threadpool_limits(1):
                 fitted = pool.map(
-                    partial(fit_patch, job.trains, self._knots_s), [pixels for _, pixels in parts]
+                    partial(fit_patch, job.trains, self._knots_s, resets), [pixels for _, pixels in parts]
                 )
                 for done, ((roi, _), patch) in enumerate(zip(parts, fitted, strict=True), 1):
                     self._patches[roi].append(patch)

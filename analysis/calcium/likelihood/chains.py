@@ -4,7 +4,16 @@ import numpy as np
 from scipy import special
 
 from evrig.analysis.calcium.likelihood import intervals
-from evrig.analysis.calcium.likelihood.intervals import BIAS, EARLY, GAINS, HASTE, LEAK, SHARED, VARIANCE
+from evrig.analysis.calcium.likelihood.intervals import (
+    BIAS,
+    EARLY,
+    GAINS,
+    HASTE,
+    LEAK,
+    SHARED,
+    TARGET,
+    VARIANCE,
+)
 from evrig.analysis.calcium.likelihood.noise import NoiseEvents
 from evrig.analysis.calcium.likelihood.system import Rows, System
 from evrig.analysis.calcium.trains import Array, Pixels, Trains
@@ -14,10 +23,12 @@ DWELL_KNOTS, DWELL_SHARE = 5, 0.6
 LEAST_JITTER, LEAST_WALK = 0.04, 0.03
 MISSED_SHARE = 0.003  # of crossings, which make no event
 LITTLE_LEAK = 0.3
+STRAY_DENSITY = 0.3  # of a noise event's distance from the threshold
+PASSING_DOUBT = 0.7  # a variance that keeps early verdicts on single events open
 
 
 class Chains:
-    def __init__(self, trains: Trains, knots_s: Array, pixels: Pixels) -> None:
+    def __init__(self, trains: Trains, knots_s: Array, pixels: Pixels, resets: bool) -> None:
         self._knots, self._end = len(knots_s), len(knots_s) - 1 - 1e-6
         self._starts, times_s, self.signs = trains.of(pixels)
         self._times = np.clip((times_s - knots_s[0]) / (knots_s[1] - knots_s[0]), 0, self._end)
@@ -28,6 +39,9 @@ class Chains:
             self.signs[now] == self.signs[now - 1],
         )
         self.noise = NoiseEvents(pixels[self.owners], self._times, self.signs, now, self._knots)
+        self._resets = (
+            resets or self.noise.rate * 2 * self._knots < len(now) / 8
+        )  # little noise: it hardly matters
         self.crossing = np.ones(len(times_s))  # the chance that an event is no noise
         self.crossing[now] = self.noise.chances_by_rate()
         # A pixel that flickers between two references stays longer with the one that the level is nearer to.
@@ -48,31 +62,43 @@ class Chains:
         self._haste = np.log1p(np.maximum(speeds, 0) / SLOW) + self._dwell  # leaves noise less time to act
         _, rows, columns = self.event_rows()
         own, parts = own[now], intervals.factor(rows)
-        misses = self.signs[now] - _dots(columns, own[:, :GAINS]) - self._changes(courses, own)
+        misses = rows[:, TARGET] - _dots(columns, own[:, :GAINS]) - self._changes(courses, own)
         misses = intervals.solve(parts, misses) / parts[:-1, 2]
-        early = own[:, EARLY] - own[:, HASTE] * self._haste[now]
-        misses -= (1 - self.crossing[now]) * self.signs[now] * early
-        variances = 1 / parts[:-1, 2] - rows[:, VARIANCE] + self._variances(self._spans)
-        self.crossing[now] = self.noise.chances(misses, variances)
+        crossing, signs = self.crossing[now], self.signs[now]
+        if self._resets:
+            misses -= (1 - crossing) * signs * (own[:, EARLY] - own[:, HASTE] * self._haste[now])
+            variances = 1 / parts[:-1, 2] - rows[:, VARIANCE] + self._variances(self._spans)
+            ratios = np.exp(-0.5 * misses**2 / variances) / np.sqrt(2 * np.pi * variances) / STRAY_DENSITY
+        else:  # the reference has moved by one threshold, or not at all
+            moved, variances = crossing - signs * misses, 1 / parts[:-1, 2] - crossing * (1 - crossing)
+            ratios = np.exp(np.clip((moved - 0.5) / (variances + PASSING_DOUBT), -20, 20))
+        self.crossing[now] = self.noise.chances(ratios)
 
     def event_rows(self) -> Rows:
         """From each event to the next, the level has moved one threshold, less how early the two came."""
         now, before, early = self._now, self._now - 1, self.signs * self.crossing
-        variances = self._variances(self._spans) / np.maximum(self.crossing[now], 1e-6)
-        shared = -self._jitter * (np.diff(now, prepend=-1) == 1)
-        rows = self._times[before], self._times[now], self.signs[now], variances, shared
-        columns = (
-            self._spans,
-            -np.ones(len(now)),
-            np.diff(early)[before],
-            -np.diff(early * self._haste)[before],
+        crossing, linked = self.crossing[now], np.diff(now, prepend=-1) == 1
+        if self._resets:  # noise says nothing of the change before it, and marks the start of the next
+            moved, jitters = np.ones(len(now)), np.full(len(early), self._jitter)
+            variances = self._variances(self._spans) / np.maximum(crossing, 1e-6)
+        else:  # noise says nothing of the level, and the reference stays
+            moved, jitters = crossing, self._jitter / np.maximum(self.crossing, 0.05) ** 2
+            variances = self._variances(self._spans) + jitters[now] + jitters[before] - 2 * self._jitter
+            variances += crossing * (1 - crossing)
+        rows = (
+            self._times[before],
+            self._times[now],
+            self.signs[now] * moved,
+            variances,
+            -jitters[before] * linked,
         )
+        columns = self._spans, -moved, np.diff(early)[before], -np.diff(early * self._haste)[before]
         return Rows(self.owners[now], np.column_stack(rows), np.column_stack(columns))
 
     def silence_rows(self, courses: Array, terms: Array) -> Rows:
         """Between events the level stayed inside the thresholds: Newton's rows for that probit term."""
         calls = intervals.closest_calls(self._starts, self._times, self.signs, courses, terms)
-        after, above = np.nonzero(calls[..., 0])
+        after, above = np.nonzero(calls[..., 0] * ((self.crossing > 0.8) | self._resets)[:, None])
         side, start, stop = 2.0 * above - 1, self._times[after], np.minimum(calls[after, above, 0], self._end)
         early, owners = (self.signs * self.crossing)[after], self.owners[after]
         columns = np.column_stack(
@@ -94,6 +120,9 @@ class Chains:
         """MacKay's updates: each variance is scaled by its observed over its expected share of the misses."""
         events, misses = system.order < len(self._now), system.misses(terms)
         self._misses, scores = misses[events], intervals.solve(system.parts, misses)[events]
+        if not self._resets:  # doubt about the events outweighs all three
+            self._jitter, self._walk, self._wander = 0.12**2, 0.08**2, 1e-5
+            return
         scores /= np.sqrt(max(1 - fitted_terms / (self.crossing[self._now].sum() + 1), 0.3))
         expected, between = system.parts[:-1][events, 2:].T
         seen, expected = np.array([scores**2, expected]) / np.maximum(self.crossing[self._now], 1e-6)

@@ -1,15 +1,17 @@
 """Tell threshold crossings from events that no change of light caused."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
-from evrig.analysis.calcium.trains import Array
+from evrig.analysis.calcium.trains import Array, Pixels, Trains
 
 WINDOWS = 30
 SCALES_KNOTS = (1, 4, 16)
 TIMES_SD = 2.5  # by which the rate must stand out
 STRAY_SHARE = 0.01  # of the events, which may be noise whatever the rate
-STRAY_DENSITY = 0.3  # of a noise event's distance from the threshold
+BRIEF = 0.5  # thresholds that the light may move between two events that are close
 
 
 class NoiseEvents:
@@ -39,13 +41,38 @@ class NoiseEvents:
     def chances_by_rate(self) -> Array:
         return 1 - 1 / (1 + self._odds())
 
-    def chances(self, misses: Array, variances: Array) -> Array:
-        """That each is a crossing, knowing also how far the level was from the threshold."""
-        fits = np.exp(-0.5 * misses**2 / variances) / np.sqrt(2 * np.pi * variances)
-        odds = self._odds() * fits / STRAY_DENSITY
+    def chances(self, ratios: Array) -> Array:
+        """That each is a crossing, given also the likelihood of a crossing over that of noise."""
+        odds = self._odds() * ratios
         chances = odds / (1 + odds)
         self.rate = min(self._most, 1.3 * (1 - chances).sum() / (2 * self._knots))
         return chances
+
+
+def noise_resets(trains: Trains, patches: Sequence[Pixels], knot_s: float) -> bool:
+    """Whether a noise event resets its pixel, as in most sensors, or passes and leaves the reference as it was.
+
+    While light rises, an ON may closely follow a stray OFF only if that reset nothing. The reverse happens anyway.
+    Pairs within one knot are left out: sensors differ in how soon they reset.
+    """
+    leading = trailing = 0
+    for pixels in patches:
+        starts, times_s, signs = trains.of(pixels)
+        if not len(signs):
+            continue
+        times = times_s / knot_s
+        net, total = np.bincount(times.astype(int), signs), np.bincount(times.astype(int))
+        turns = np.flatnonzero((np.diff(signs) != 0) & (np.diff(times) > 1) & (np.diff(times) < 8))
+        turns = turns[~np.isin(turns + 1, starts)]
+        first, last = times[turns].astype(int), times[turns + 1].astype(int)
+        steady = np.sign(net) * (np.abs(net) > np.maximum(0.6 * total, 3))
+        moved = np.diff(
+            np.interp([times[turns], times[turns + 1]], np.arange(len(net)) + 1, net.cumsum()), axis=0
+        )[0]
+        way = steady[first] * (steady[first] == steady[last]) * (np.abs(moved) < BRIEF * len(pixels))
+        leading += int(np.sum(signs[turns + 1] == way))
+        trailing += int(np.sum(signs[turns] == way))
+    return leading < max(0.6 * trailing, 8)
 
 
 def _from_repeats(times: Array, signs: Array, later: Array, knots: int) -> float:

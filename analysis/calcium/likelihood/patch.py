@@ -32,11 +32,17 @@ class Patch:
     sensor: dict[str, float]  # what was learnt about the pixels
 
 
-def fit_patch(trains: Trains, knots_s: Array, pixels: Pixels) -> Patch:
+def fit_patch(trains: Trains, knots_s: Array, resets: bool, pixels: Pixels) -> Patch:
     courses, gains = first_guess(trains, pixels, knots_s)
     steps, sd, sensor = trains.steps[:, pixels].mean(axis=0), np.full(len(knots_s), 0.5), {}
     if np.maximum(trains.counts[pixels] - 1, 0).sum() >= LEAST_PAIRS:
-        fit = _Fit(trains, knots_s, pixels, courses, gains)
+        fit = _Fit(
+            Chains(trains, knots_s, pixels, resets),
+            np.divmod(pixels, trains.shape[1]),
+            knots_s,
+            courses,
+            gains,
+        )
         for number in range(ROUNDS):
             fit.improve(number)
         courses, gains, sd = fit.outcome()
@@ -47,18 +53,20 @@ def fit_patch(trains: Trains, knots_s: Array, pixels: Pixels) -> Patch:
 
 
 class _Fit:
-    def __init__(self, trains: Trains, knots_s: Array, pixels: Pixels, courses: Array, gains: Array) -> None:
+    def __init__(
+        self, chains: Chains, places: tuple[Array, Array], knots_s: Array, courses: Array, gains: Array
+    ) -> None:
         self._knots, self._knot_s = len(knots_s), knots_s[1] - knots_s[0]
-        self._chains = chains = Chains(trains, knots_s, pixels)
-        self._places = tuple(along - along.min() for along in np.divmod(pixels, trains.shape[1]))
+        self._chains = chains
+        self._places = tuple(along - along.min() for along in places)
         self._courses = courses - np.median(courses, axis=1, keepdims=True)
         faint = np.clip((FAINT_SD - courses[0].std()) / (FAINT_SD / 3), 0, 1)
         self._faintness = float(faint * (np.ptp(courses[0]) < 1))
         self._priors = [CoursePrior(course, self._knot_s) for course in self._courses]
         # Each pixel's terms have a Gaussian prior, whose means and spreads are learnt.
-        leak = np.median(np.bincount(chains.owners, chains.signs, len(pixels))) / self._knots
+        leak = np.median(np.bincount(chains.owners, chains.signs, len(gains))) / self._knots
         self._usual = np.array([leak, 0, USUAL_EARLY * chains.crossing.mean(), 0])
-        self._means = np.column_stack([np.tile(self._usual, (len(pixels), 1)), gains])
+        self._means = np.column_stack([np.tile(self._usual, (len(gains), 1)), gains])
         self._sds = np.array([0.3 * abs(leak) + 1 / self._knots, 0.1, 0.05, 1e-3, *[0.2] * len(courses)])
         self._terms = self._means.copy()
 

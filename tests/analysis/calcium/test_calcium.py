@@ -69,6 +69,12 @@ def test_noise_events_that_reset_their_pixel_are_learnt(scenes, simulate):
     assert result.numbers["noise_events_hz_per_pixel"] == pytest.approx(0.4, rel=0.3)
 
 
+def test_noise_events_that_reset_nothing_are_passed_over(scenes, culture):
+    errors, gain, _ = errors_and_gain(scenes, scenes.with_stray_events(culture, 0.4))
+    assert errors["likelihood"] < 0.7 * errors["accumulate"]
+    assert 0.85 < gain < 1.15
+
+
 def test_frames_correct_a_wrong_contrast_and_say_so(scenes, simulate):
     _, gain, result = errors_and_gain(
         scenes, simulate({}, 23, sensor={"contrast_scale": 1.25}, cameras="both")
