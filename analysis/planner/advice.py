@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from evrig.analysis.characterization import Characterization, characterization
 from evrig.analysis.characterization.statistics import first_crossing, monotone_curve
 from evrig.analysis.figures import Plot, Series
+from evrig.analysis.planner.cameras import add_comparison
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.run import Run
@@ -21,8 +22,8 @@ MARGIN = 1.5  # nearer to the target than this factor, the interpolation cannot 
 
 
 def advise(run: Run, params: "Planner") -> Result:
-    table = characterization(run, Characterization(roi=params.roi)).tables["conditions"]
-    table = table.dropna(subset=["sbr", "dff"])
+    sweep = characterization(run, Characterization(roi=params.roi))
+    table = sweep.tables["conditions"].dropna(subset=["sbr", "dff"])
     rows, curves = [], []
     for threshold, measured in table.groupby("threshold"):
         if (curve := sbr_curve(measured, params.irradiance_uw_mm2)) is not None:
@@ -46,12 +47,14 @@ def advise(run: Run, params: "Planner") -> Result:
         f"It holds for light that rises in {500 / frequency_hz:g} ms, as the sweep's triangle did. A slower signal "
         "spreads its events over more background: characterize with a frequency_hz that suits it."
     )
-    return Result(
+    result = Result(
         numbers={"feasible": verdict, **best},
         tables={"thresholds": rows},
         figures=[Plot(f"SBR at {params.irradiance_uw_mm2:g} µW/mm²", "ΔF/F₀", "SBR", curves, log_y=True)],
         notes=notes,
     )
+    add_comparison(result, run, sweep, params)
+    return result
 
 
 def sbr_curve(measured: pd.DataFrame, irradiance_uw_mm2: float) -> tuple[NDArray[Any], NDArray[Any]] | None:

@@ -147,3 +147,18 @@ def test_the_planner_repeats_what_was_measured_and_never_extrapolates(sweep):
     assert plan(dff=3, target_sbr=1e5)["feasible"] == "unknown"
     with pytest.raises(BadInput, match="outside what this run measured"):
         plan(irradiance_uw_mm2=30)
+
+
+def test_the_planner_fits_the_pixel_and_compares_the_cameras(sweep):
+    def plan(**params):
+        return analyze("planner", sweep, {"irradiance_uw_mm2": 1, **params})
+
+    fits = plan().table("pixel_model").query("irradiance_uw_mm2 == 1").set_index("threshold")
+    assert list(fits["contrast"]) == pytest.approx([0.122, 0.199], rel=0.2)
+    assert 0.015 < fits["noise"][5] < 0.04  # the difference of two levels, each with 0.015
+    slow, fast = plan(speed_px_s=1).numbers, plan(speed_px_s=2).numbers
+    assert slow["better_camera"] == "frames"
+    assert fast["events_per_s"] == pytest.approx(2 * slow["events_per_s"])
+    scarce = {"speed_px_s": 1e5, "bandwidth_msamples_s": 5}
+    assert plan(**scarce, slope_per_px=1e-4).numbers["better_camera"] == "events"
+    assert plan(**scarce, slope_per_px=1).numbers["events_pass_bandwidth"]
