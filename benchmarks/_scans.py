@@ -3,7 +3,9 @@
 import contextlib
 
 import numpy as np
+from scipy import ndimage
 
+from evrig.analysis.kernels.affine import map_points
 from evrig.instruments.devices import Devices
 from evrig.instruments.rig_file import load_rig
 from evrig.instruments.virtual.bench import Bench
@@ -58,3 +60,21 @@ class Scan:
     def truth(self, image, scale, time_s):
         """An image of the specimen's on the result's grid."""
         return self.fine_view(scale).sees(image, self.specimen_view(time_s))
+
+    def finest_resolved_px(self, image, scale, time_s):
+        """The least period down to which every bar, upright and lying, is a tenth brighter than its gaps."""
+        from_um, finest_px = np.linalg.inv(self.fine_view(scale).to_um), np.nan
+        centre_um = self.specimen_view(time_s).centre_um
+        across, along = np.meshgrid(np.arange(-3, 4) / 2, np.linspace(-1, 1, 9))
+        groups = self.specimen.groups[::-1]
+        for pair in zip(groups[::2], groups[1::2], strict=True):
+            for group in pair:
+                offsets_um = group.period_um * np.dstack(
+                    [across, along] if group.upright else [along, across]
+                )
+                x, y = map_points(from_um, offsets_um + centre_um + group[:2]).T
+                profile = ndimage.map_coordinates(image, [y, x], order=3).mean(axis=1)
+                if not (np.minimum(profile[:-1:2], profile[2::2]) > 1.1 * profile[1::2]).all():
+                    return finest_px
+            finest_px = group.period_um / self.bench.rig.event_um_per_px
+        return finest_px

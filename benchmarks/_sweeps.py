@@ -5,12 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 import tifffile
 from scipy import ndimage
-from skimage import color, data, util
+from skimage import color, data, draw, util
 
 DURATION_US = 100_000
 
 
 def picture(name):
+    """One of scikit-image's, or a made texture: grain or leaves."""
+    random = np.random.default_rng(0)
+    if name == "grain":
+        noise = ndimage.gaussian_filter(random.normal(size=(400, 400)), 1)
+        return 0.5 + 0.45 * np.tanh(0.5 * noise / noise.std())
+    if name == "leaves":
+        image = np.full((800, 800), 0.5)
+        for _ in range(30_000):
+            leaf = draw.disk(
+                random.uniform(0, 800, 2), 2.5 / random.uniform(0.02, 1) ** 0.5, shape=image.shape
+            )
+            image[leaf] = random.uniform(0.1, 0.95)
+        return image
     image = util.img_as_float(getattr(data, name)())
     return 0.03 + 0.94 * (color.rgb2gray(image) if image.ndim == 3 else image)
 

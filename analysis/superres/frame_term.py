@@ -54,6 +54,24 @@ class FrameTerm:
             (misses.abs() - 3 * self.sd).relu().mean() / ((seen - seen.mean()).abs().mean() + self.sd)
         )
 
+    def agreement(self, intensity: Tensor) -> float:
+        """The correlation of the frames' detail with the picture's. NaN where blur has left only noise."""
+        known = array(self.known)
+
+        def detail(images: Tensor) -> NDArray[Any]:
+            values = array(images.clamp(min=0).sqrt()) * known
+            fine, broad = (
+                ndimage.gaussian_filter(values, (0, sd, sd))
+                / (ndimage.gaussian_filter(known, (0, sd, sd)) + 1e-6)
+                for sd in (1, 5)
+            )
+            return (fine - broad)[known > 0]
+
+        seen, predicted = detail(self.seen), detail(self.predict(intensity))
+        if seen.std() < 0.5 * self.sd or not predicted.std():
+            return np.nan
+        return float(np.corrcoef(seen, predicted)[0, 1])
+
     def variance_of_gain(self) -> float:
         """With which the frames fix a factor on the picture's contrast."""
         return self.sd**2 / float(((self.seen - 1).square() * self.known).sum() + self.sd**2)

@@ -1,5 +1,6 @@
 """Amplitude and phase of the object behind an in-line hologram. Lengths are in sensor pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,10 +21,15 @@ from evrig.analysis.superres.solver import Unknown, Values, solve
 PADDING = 0.2  # for what lies outside the field and sheds fringes into it
 FOCUS_SIDE_PX = 192
 FOCUS_STEPS, CANDIDATES, TRIAL_STEPS = 160, 4, 20
-ROUNDINGS = (0.03, 0.01, 0.003)  # of the priors, from round to round
-ROUND_STEPS, JOINT_STEPS = 40, 40
-TV_WEIGHT, L1_WEIGHT = 0.01, 0.001
-JOINT_WEIGHT = 300
+ROUNDS = (
+    (0.03, np.inf),
+    (0.01, 0.2),
+    (0.003, 0.1),
+    (0.003, 0.1),
+)  # the priors' rounding, and what they spare
+ROUND_STEPS, JOINT_STEPS = 30, 60
+TV_WEIGHT, L1_WEIGHT = 0.02, 0.003
+JOINT_WEIGHT = 800  # of the priors, against data that count in units of their noise
 
 
 @dataclass(frozen=True)
@@ -57,20 +63,30 @@ class _Retrieval:
         wave = self._space(torch.view_as_complex(field), distance_px)
         return torch.view_as_real(wave[self.inside]).square().sum(-1) + 1e-6
 
-    def prior(self, field: Tensor, rounding: float) -> Tensor:
-        field = torch.view_as_complex(field)
-        return self._smoothing * (
-            TV_WEIGHT * total_variation(field, rounding) + L1_WEIGHT * sparsity(field - 1, rounding)
-        )
+    def prior(self, start: Tensor, rounding: float, spared: float) -> Callable[[Tensor], Tensor]:
+        """What stands out in `start` by more than `spared` weighs less, or else edges and cells would fade."""
+        offsets = start - start.new_tensor([1, 0])
+        slopes = torch.stack([start.diff(dim=axis, append=start.narrow(axis, -1, 1)) for axis in (0, 1)])
+        edge_weights = self._smoothing * TV_WEIGHT / (1 + slopes.square().sum((0, -1)).sqrt() / spared)
+        cell_weights = self._smoothing * L1_WEIGHT / (1 + offsets.norm(dim=-1) / spared)
 
-    def improve(self, start: Values, rounding: float, steps: int, refocus: bool) -> tuple[Values, float]:
-        def cost(values: Values) -> Tensor:
-            predicted = aperture(
-                self.intensity(values["field"], (start | values)["distance"]), self._scale
-            ).sqrt()
-            return (l2(predicted, self._seen, 1.0) * self._known).sum() + self.prior(
-                values["field"], rounding
+        def cost(planes: Tensor) -> Tensor:
+            field = torch.view_as_complex(planes)
+            return total_variation(field, rounding, edge_weights) + sparsity(
+                field - 1, rounding, cell_weights
             )
+
+        return cost
+
+    def improve(
+        self, start: Values, sizes: tuple[float, float], steps: int, refocus: bool
+    ) -> tuple[Values, float]:
+        prior = self.prior(start["field"], *sizes)
+
+        def cost(values: Values) -> Tensor:
+            intensity = self.intensity(values["field"], (start | values)["distance"])
+            predicted = aperture(intensity, self._scale).sqrt()
+            return (l2(predicted, self._seen, 1.0) * self._known).sum() + prior(values["field"])
 
         unknowns = {"field": Unknown(start["field"], torch.clone)}
         if refocus:
@@ -93,7 +109,7 @@ class _Retrieval:
         )
         peaks = signal.find_peaks(np.pad(over_trend, 1, constant_values=-1e9), distance=4)[0] - 1
         trials = [
-            self.improve(self.start(distances_px[peak]), ROUNDINGS[0], TRIAL_STEPS, refocus=True)
+            self.improve(self.start(distances_px[peak]), ROUNDS[0], TRIAL_STEPS, refocus=True)
             for peak in peaks[np.argsort(-over_trend[peaks])[:CANDIDATES]]
         ]
         return float(min(trials, key=lambda trial: trial[1])[0]["distance"]), (distances_px, sharpness)
@@ -104,8 +120,8 @@ def retrieve(
 ) -> Hologram:
     """First against the hologram that was found, which is cheap, and then against the data themselves."""
     canvas = found.canvas
-    background = float(np.exp(np.median(found.log_image[canvas.window(0, 0, data.shape)])))
-    hologram, known = tensor(np.exp(found.log_image) / background), tensor(found.coverage(data.shape) > 0.25)
+    background = float(np.median(found.intensity()[canvas.window(0, 0, data.shape)])) + 1e-6
+    hologram, known = tensor(found.intensity() / background), tensor(found.coverage(data.shape) > 0.25)
     optics = canvas.scale, wavelength_px, model.smoothing
     focused_px, focus = distance_px, (np.empty(0), np.empty(0))
     if focused_px is None:
@@ -113,23 +129,31 @@ def retrieve(
         focused_px, focus = _Retrieval(hologram[part], known[part], *optics).focus()
     whole = _Retrieval(hologram, known, *optics)
     values = whole.start(focused_px)
-    for rounding in ROUNDINGS:
-        values, _ = whole.improve(values, rounding, ROUND_STEPS, refocus=distance_px is None)
+    for sizes in ROUNDS:
+        values, _ = whole.improve(values, sizes, ROUND_STEPS, refocus=distance_px is None)
 
     fit, distance = Fit(data, found, model), values["distance"]
+    prior = whole.prior(values["field"], *ROUNDS[-1])
+    # Thresholds and floor stay as they are: this prior would pay for a fainter object with lower ones.
+    numbers = {name: unknown.start for name, unknown in fit.unknowns.items()}
+
+    def felt(field: Tensor) -> Tensor:
+        return ((background * whole.intensity(field, distance) + found.floor) / (1 + found.floor)).clamp(
+            min=1e-4
+        )
 
     def cost(values: Values) -> Tensor:
-        intensity = fit.lens(background * whole.intensity(values["field"], distance))
-        return fit.data_cost(intensity, values) + JOINT_WEIGHT * whole.prior(values["field"], ROUNDINGS[-1])
+        intensity = fit.lens(felt(values["field"]))
+        return fit.data_cost(intensity, numbers) + JOINT_WEIGHT * prior(values["field"])
 
     ease = 1 / (4 * float(np.add(*fit.curvatures()).max()))
     field = Unknown(values["field"], partial(torch.mul, other=ease))
-    values, costs = solve(cost, {"field": field, **fit.unknowns}, JOINT_STEPS)
-    intensity = background * whole.intensity(values["field"], distance)
+    values, costs = solve(cost, {"field": field}, JOINT_STEPS)
+    intensity = felt(values["field"])
     real, imaginary = np.moveaxis(array(values["field"][whole.inside]), -1, 0)
     level = np.median(real) + 1j * np.median(imaginary)  # the phase of the whole is arbitrary
     return Hologram(
-        fit.estimate(values, intensity.log(), fit.lens(intensity), costs),
+        fit.estimate(numbers, intensity.log(), fit.lens(intensity), costs),
         ((real + 1j * imaginary) * abs(level) / level).astype(np.complex64),
         float(distance),
         focus,

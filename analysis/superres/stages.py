@@ -14,6 +14,10 @@ from evrig.analysis.superres.measurement import Measurement
 
 EVENTS_PER_KNOT = 2000
 FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (25, 30)
+SETTLED_PX = {1: 0.3, 2: 0.02}  # by scale: a round that moves the path less is the last
+MOST_PATH_ROUNDS = 4
+FEWEST_KNOTS = 30
+PATH_SMOOTHING = 0.3  # a strong prior stretches the path, since that makes the picture smoother
 CONTRASTS = (0.02, 1.2)
 BROAD_PX = 4
 
@@ -34,9 +38,22 @@ def refine_path(data: Measurement, path: Trajectory, contrast: float, model: Mod
     data = replace(data, frames=[])
     data = data.cut(data.busiest((max(int(share * data.shape[0]), 48), max(int(share * data.shape[1]), 48))))
     estimate = Fit(data, flat_start(data, path, contrast), model).run(FIRST_STEPS)
-    for scale in (1, 2, 2):
-        estimate = Fit(data, estimate.on_canvas(data, scale), model, move_path=True).run(PATH_STEPS)
+    model = replace(model, smoothing=PATH_SMOOTHING)
+    for scale, settled_px in SETTLED_PX.items():
+        for _ in range(MOST_PATH_ROUNDS):
+            start = estimate.on_canvas(data, scale)
+            estimate = Fit(data, start, model, move_path=True).run(PATH_STEPS)
+            if np.hypot(*(estimate.path.xy_px - start.path.xy_px).std(axis=0)) < settled_px:
+                break
+        estimate = replace(estimate, path=_denser(estimate.path))
     return replace(estimate, path=estimate.path.zero_at(data.reference_us))
+
+
+def _denser(path: Trajectory) -> Trajectory:
+    """Events are few where the path turns back, so knots that follow them would cut the turn short."""
+    pieces = np.ceil(np.diff(path.t_us) / np.ptp(path.t_us) * FEWEST_KNOTS).astype(int)
+    t_us = np.interp(np.arange(pieces.sum() + 1), np.append(0, pieces.cumsum()), path.t_us)
+    return Trajectory(t_us, path.at(t_us))
 
 
 def first_picture(data: Measurement, known: Estimate, model: Model) -> Estimate:

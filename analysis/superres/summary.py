@@ -103,7 +103,7 @@ def _moving(
     report_progress(0.4)
     found = stages.picture(data, first, model, params.scale)
     if len(data.events) and data.frames:
-        _note_disagreement(data, found, result)
+        _note_disagreement(data, first, found, result)
     if len(data.events):
         result.numbers |= {
             "contrast": found.contrast,
@@ -195,10 +195,13 @@ def _note_faults(data: Measurement, refined: Estimate, result: Result) -> None:
         )
 
 
-def _note_disagreement(data: Measurement, found: Estimate, result: Result) -> None:
+def _note_disagreement(data: Measurement, first: Estimate, found: Estimate, result: Result) -> None:
     misfit = FrameTerm(data, found.path, found.canvas).unexplained(tensor(found.intensity()))
-    result.numbers["frame_misfit"] = misfit
-    if misfit > checks.MOST_FRAME_MISFIT and result.numbers["whole_field_moves"]:
+    agreement = FrameTerm(data, first.path, first.canvas).agreement(tensor(first.intensity()))
+    result.numbers |= {"frame_misfit": misfit, "frame_agreement": agreement}
+    if (misfit > checks.MOST_FRAME_MISFIT or agreement < checks.LEAST_AGREEMENT) and result.numbers[
+        "whole_field_moves"
+    ]:
         result.notes.append(
             "No picture fits both the frame and the events, so do not trust this one. Check that the frame is of "
             "this recording, linear and the same way up, that ON means brighter, and any contrast that was given."
