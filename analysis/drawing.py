@@ -49,7 +49,7 @@ def save_figure(
 def _margins(figure: Figure) -> tuple[float, float, float, float]:
     """Left, bottom, right and top, in inches. Letting matplotlib find them takes as long as drawing."""
     if isinstance(figure, Picture):
-        right = 0.85 if figure.value_label else 0.1
+        right = 0.95 if figure.value_label else 0.1
         return (0.75, 0.5, right, 0.3) if figure.x_label else (0.1, 0.16, right, 0.3)
     longest = max((len(series.label) for series in figure.series), default=0)
     beside = figure.wide and _has_legend(figure)
@@ -131,7 +131,7 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
     if picture.value_label:
         width = axes.figure.get_figwidth()
         axes.figure.colorbar(
-            shown, axes.figure.add_axes((1 - 0.77 / width, 0.2, 0.1 / width, 0.64)), label=picture.value_label
+            shown, axes.figure.add_axes((1 - 0.88 / width, 0.2, 0.1 / width, 0.64)), label=picture.value_label
         )
     for outline in picture.outlines:
         x, y = np.asarray(outline.points, float).T
@@ -148,5 +148,9 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
         )
     if picture.x_label:
         axes.set(xlabel=picture.x_label, ylabel=picture.y_label)
+        if (abs(bottom - top), abs(right - left)) == picture.image.shape[
+            :2
+        ]:  # a matrix has whole rows and columns
+            axes.locator_params(integer=True)
     else:
         axes.set_axis_off()
