@@ -3,7 +3,9 @@
 import numpy as np
 
 from evrig.instruments.interfaces import Image
+from evrig.instruments.timeline import Timeline
 from evrig.protocols.rig import Rig
+from evrig.protocols.step import Frames
 from evrig.recordings.metadata import Region
 from evrig.recordings.rois import Mask
 
@@ -53,3 +55,13 @@ def auto_exposure_s(
         longest_s,
         USUAL_SNAPS * current_a * longest_s,
     )
+
+
+def frames_as_asked(
+    rig: Rig, timeline: Timeline, exposure_ms: float | None, region: tuple[int, int, int, int] | None
+) -> Frames:
+    """Without an exposure, the one that suits the Timeline's brightest light."""
+    cropped, period_s = Region(*region) if region else None, min(timeline.sync_period_s, timeline.duration_s)
+    if exposure_ms:
+        return Frames(exposure_ms / 1000, cropped)
+    return Frames(auto_exposure_s(rig, "exposure", timeline.led.peak_a, period_s, cropped), cropped)

@@ -6,12 +6,10 @@ from pydantic import Field
 
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic, PulseTrain, Samples, Waveform
-from evrig.protocols.exposure import auto_exposure_s
+from evrig.protocols.exposure import frames_as_asked
 from evrig.protocols.register_cameras import registration_tags
 from evrig.protocols.rig import Rig
-from evrig.protocols.step import Frames
 from evrig.recordings.errors import BadInput
-from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import ADVANCED, InputFile, Parameters, used_with
 from evrig.recordings.text_tables import read_numbers
 
@@ -81,21 +79,16 @@ def record(rig: Rig, params: Record) -> None:
         rig.select_filter(params.filter)
     frames = None
     if params.cameras != "events":
-        region = Region(*params.frame_region) if params.frame_region else None
-        period_s = min(period_s, params.duration_s)
-        if params.exposure_ms:
-            frames = Frames(params.exposure_ms / 1000, region)
-        else:
-            frames = Frames(auto_exposure_s(rig, "exposure", timeline.led.peak_a, period_s, region), region)
-    tags = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else None
-    paired = registration_tags(rig) if params.cameras == "both" else {}
+        frames = frames_as_asked(rig, timeline, params.exposure_ms, params.frame_region)
+    tags = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else {}
+    tags |= registration_tags(rig) if params.cameras == "both" else {}
     rig.record(
         "record",
         timeline,
         events=params.cameras != "frames",
         frames=frames,
         threshold=params.threshold,
-        tags={**(tags or {}), **paired},
+        tags=tags,
     )
 
 

@@ -11,11 +11,9 @@ from evrig.analysis.superres import Setup
 from evrig.instruments.interfaces import Readout
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant
-from evrig.protocols.exposure import auto_exposure_s
+from evrig.protocols.exposure import frames_as_asked
 from evrig.protocols.rig import Rig
-from evrig.protocols.step import Frames
 from evrig.recordings.errors import BadInput
-from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import ADVANCED, Parameters, used_with
 
 MAX_WAYPOINTS = 10_000
@@ -122,11 +120,7 @@ def scan(rig: Rig, params: Scan) -> None:
     rig.measure("stage speed", lambda: rig.devices.stage.move_to(home_x, home_y, speed_mm_s * 1000), None)
     frames = None
     if params.cameras != "events":
-        region = Region(*params.frame_region) if params.frame_region else None
-        if params.exposure_ms:
-            frames = Frames(params.exposure_ms / 1000, region)
-        else:
-            frames = Frames(auto_exposure_s(rig, "exposure", current_a, period_s, region), region)
+        frames = frames_as_asked(rig, timeline, params.exposure_ms, params.frame_region)
     driver = _Driver(rig, waypoints_um, speed_mm_s * 1000, settle_s)
     try:
         rig.move_stage(*waypoints_um[0])

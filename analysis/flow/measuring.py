@@ -45,7 +45,7 @@ def measure(recording: Recording, params: "Flow") -> Result:
 def _of_events(recording: Recording, params: "Flow") -> Result:
     um_per_px = pixel_size_um(params.um_per_px, recording.metadata.events)
     drawn = placed(read_lines(params.lines), recording.shape) if params.lines else None
-    excerpt_s = _excerpt_s(params, recording.duration_s)
+    excerpt_s = _excerpt_s(params, recording.duration_s, recording.metadata.tags.get("settle_s", 0))
     seen = survey_events(recording, lambda fraction: report_progress(0.25 * fraction))
     vessels = centre_lines(seen.accumulated, um_per_px)
     sampler = Sampler(drawn or vessels, recording.shape, params.width_px, seen.hot)
@@ -107,8 +107,9 @@ def _of_line_scan(recording: Recording, params: "Flow", line_ms: float) -> Resul
     return result
 
 
-def _excerpt_s(params: "Flow", duration_s: float) -> tuple[float, float]:
-    from_s = max(duration_s - params.show_s, 0) / 2 if params.show_from_s is None else params.show_from_s
+def _excerpt_s(params: "Flow", duration_s: float, settle_s: float = 0) -> tuple[float, float]:
+    middle_s = max((duration_s - params.show_s) / 2, min(settle_s, duration_s / 2))
+    from_s = middle_s if params.show_from_s is None else params.show_from_s
     if from_s >= duration_s:
         raise BadInput(f"show_from_s is {from_s:g}, but the recording lasts {duration_s:g} s")
     return from_s, min(from_s + params.show_s, duration_s)

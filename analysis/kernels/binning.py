@@ -77,16 +77,19 @@ def label_counts(
     return counts
 
 
+@numba.njit(inline="always")
+def _bin_of(since_us: int, bin_us: int, last: int) -> int:
+    """Most events lie in the bin of the one before, which saves a division."""
+    return last if 0 <= since_us - last * bin_us < bin_us else since_us // bin_us
+
+
 @numba.njit(cache=True, nogil=True)
 def _add_label_counts(
     counts: Any, labels: Any, start_us: int, bin_us: int, t_us: Any, x: Any, y: Any, on: Any
 ) -> None:
-    now, from_us, to_us = 0, 0, 0
+    now = 0
     for i in range(len(t_us)):
-        if not from_us <= t_us[i] < to_us:
-            now = (t_us[i] - start_us) // bin_us
-            from_us = start_us + now * bin_us
-            to_us = from_us + bin_us
+        now = _bin_of(t_us[i] - start_us, bin_us, now)
         label = labels[y[i], x[i]]
         if label > 0 and 0 <= now < counts.shape[2]:
             counts[label - 1, int(on[i]), now] += 1
@@ -137,12 +140,9 @@ class AccumulationSpread:
 def _add_levels(
     state: Any, start_us: int, bin_us: int, bins: int, t_us: Any, x: Any, y: Any, on: Any
 ) -> None:
-    now, from_us, to_us = 0, 0, 0
+    now = 0
     for i in range(len(t_us)):
-        if not from_us <= t_us[i] < to_us:
-            now = (t_us[i] - start_us) // bin_us
-            from_us = start_us + now * bin_us
-            to_us = from_us + bin_us
+        now = _bin_of(t_us[i] - start_us, bin_us, now)
         if 0 <= now < bins:
             row, column = y[i], x[i]
             level, held = state[row, column, 0], now - state[row, column, 1]
