@@ -80,7 +80,7 @@ def record(rig: Rig, params: Record) -> None:
     frames = None
     if params.cameras != "events":
         frames = frames_as_asked(rig, timeline, params.exposure_ms, params.frame_region)
-    tags = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else {}
+    tags: dict[str, object] = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else {}
     tags |= registration_tags(rig) if params.cameras == "both" else {}
     rig.record(
         "record",
