@@ -41,7 +41,13 @@ def test_the_examples_of_a_page_run_in_their_order(page, evrig, tmp_path, monkey
             exec(text, names)
         elif language == "sh":
             for words in commands(text):
-                ran = evrig(*words)
+                ran = evrig(
+                    *(
+                        found
+                        for word in words
+                        for found in (sorted(Path().glob(word)) if "*" in word else [word])
+                    )
+                )
                 assert ran.status == 0, f"{words}: {ran.err}"
 
 
@@ -74,3 +80,11 @@ def test_the_example_package_adds_a_device_a_protocol_and_an_analysis(tmp_path):
     share = result.table("on_share")["share"]
     assert result.numbers["power_uw"] == 4.5
     assert share[2] > 0.8 > 0.5 > share[3]
+
+
+def test_the_command_for_each_figure_of_the_papers_passes_its_dry_run(evrig):
+    found = re.findall(r"`evrig (run [^`]+)`", (ROOT / "docs/papers.md").read_text("utf-8"))
+    assert len(found) > 10
+    for line in found:
+        ran = evrig(*shlex.split(line), "--dry-run")
+        assert ran.status == 0, f"{line}: {ran.err}"
