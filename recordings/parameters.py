@@ -1,6 +1,7 @@
 """The base of every parameter model, and how users' values become one."""
 
 import difflib
+import re
 import tomllib
 import types
 from collections.abc import Iterable, Mapping
@@ -62,8 +63,13 @@ class Parameters(BaseModel):
 def _as_meant(name: str, value: Any, kind: Any) -> Any:
     if isinstance(value, bool) and kind in (int, float):
         raise ValueError(f"{name} takes a number, not {str(value).lower()}")
-    if get_origin(kind) is Literal and isinstance(value, str):
-        return next((choice for choice in get_args(kind) if str(choice).lower() == value.lower()), value)
+    if get_origin(kind) is Literal and isinstance(
+        value, str | float
+    ):  # TOML reads the method inf as a number
+        return next((choice for choice in get_args(kind) if str(choice).lower() == str(value).lower()), value)
+    if get_origin(kind) is tuple and get_origin(item := value_type(get_args(kind)[0])) is Literal:
+        items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,;\[\]]+", str(value))
+        return tuple(_as_meant(name, one, item) for one in items)
     if get_origin(kind) is tuple and isinstance(value, int | float):
         return (value,)
     return value
