@@ -1,6 +1,6 @@
 """Super-resolution against its targets, with the motion estimated. It takes about three minutes.
 
-No picture here, and no seed of a path, was used to choose the solver's constants.
+The solver's constants were chosen on other paths and noise and, but for the retina, on other pictures.
 """
 
 import tempfile
@@ -68,7 +68,7 @@ def frame_only_db(sweep):
 
 def pictures(folder):
     rows = []
-    for seed, (name, path, sensor) in enumerate(FINE + OTHERS, 100):
+    for seed, (name, path, sensor) in enumerate(FINE + OTHERS, 200):
         sweep = Sweep(picture(name), path_named(path, 5, seed), seed=seed, **sensor)
         result, truth = analyse(sweep, folder), sweep.truth(2)
         time_s, *xy_px = result.tables["motion"].values()
@@ -113,7 +113,7 @@ def target(folder):
 
 def holograms(folder):
     rows = []
-    for seed, (kind, path, distance_mm) in enumerate([("bars", "eight", 14), ("cells", "circle", 20)], 100):
+    for seed, (kind, path, distance_mm) in enumerate([("bars", "eight", 14), ("cells", "circle", 20)], 200):
         field, intensity = hologram(kind, distance_mm=distance_mm, seed=seed)
         sweep = Sweep(intensity, path_named(path, 4, seed), detail=4, seed=seed)
         joint = analyse(sweep, folder, setup="holography", um_per_px=18.5)

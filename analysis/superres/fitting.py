@@ -21,7 +21,7 @@ from evrig.analysis.superres.operators import Lens, aperture, pixel_transfer
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
 BEND_PX = 0.1
-FLOOR_SD = 0.01
+FLOOR_SD = 0.2  # for each pixel, since it must hold against errors of the model, which grow with their number
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Fit:
         self.start, canvas = start, start.canvas
         self.lens = Lens(canvas, model.blur_px)
         self.events, self.frames = None, None
+        self._floor_weight = data.pixels.size / FLOOR_SD**2
         self.unknowns: dict[str, Unknown] = {}
         self._fixed = {"contrast": tensor(np.log(start.contrast)).sum(), "floor": tensor(start.floor).sum()}
         if len(data.events):
@@ -87,7 +88,7 @@ class Fit:
             self.frames = FrameTerm(data, start.path, canvas, model.frame_likelihood)
         if self.events and self.frames:
             variance = self.frames.variance_of_gain()
-            self._add_number("floor", start.floor, 1 / (1 / variance + FLOOR_SD**-2))
+            self._add_number("floor", start.floor, 1 / (1 / variance + self._floor_weight))
             if model.contrast is None:
                 self._add_number("contrast", np.log(start.contrast), min(variance, 1e-4))
         if self.events and move_path:
@@ -113,7 +114,7 @@ class Fit:
     def data_cost(self, intensity: Tensor, values: Values) -> Tensor:
         """Of the light that reaches the sensor, by whatever optics."""
         values = self._fixed | values
-        total = (values["floor"] / FLOOR_SD) ** 2 / 2
+        total = self._floor_weight * values["floor"] ** 2 / 2
         if self.frames:
             total = total + self.frames(intensity, values["floor"])
         if self.events:
