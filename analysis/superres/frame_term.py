@@ -27,7 +27,11 @@ class FrameTerm:
         images = np.array([frame.image for frame in data.frames], np.float32)
         self.unit = float(np.nanmean(np.abs(images)))
         self.known, self.seen = tensor(np.isfinite(images)), tensor(np.nan_to_num(images) / self.unit)
-        self.sd = float(np.hypot(_noise_sd(images) / self.unit, MODEL_ERROR))
+        # Of the brighter pixels, since a dark surround would make the frames seem far too good.
+        bright = np.where(images >= np.nanmean(images) - 1e-6 * self.unit, images, np.nan) / self.unit
+        self.sd = float(
+            np.hypot(_noise_sd(images / self.unit, np.isfinite(bright)), MODEL_ERROR * np.nanmean(bright))
+        )
         self._exposures = [
             Exposure(canvas, frame.image.shape, exposed_places(path, frame), data.frame_pixels)
             for frame in data.frames
@@ -86,7 +90,7 @@ class FrameTerm:
         return weight * ndimage.gaussian_filter(passed, 1, mode=("wrap", "mirror"))
 
 
-def _noise_sd(images: NDArray[Any]) -> float:
+def _noise_sd(images: NDArray[Any], where: NDArray[Any]) -> float:
     """From the finest checkerboard, which a blurred picture hardly holds."""
-    finest = np.abs(np.diff(np.diff(images, 2, axis=1), 2, axis=2)) / 6
+    finest = np.abs(np.diff(np.diff(images, 2, axis=1), 2, axis=2))[where[:, 1:-1, 1:-1]] / 6
     return 1.4826 * float(np.nanmedian(finest)) if np.isfinite(finest).any() else 0.0

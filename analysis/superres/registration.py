@@ -15,20 +15,24 @@ from evrig.recordings.data import Frame
 SEARCH_SIDE = 96
 TURNS = 120
 FIT_POINTS = 20_000
-LEAST_MATCH = 0.6
+STRONG = 0.1  # in ln units
+MARGIN_PX = 20
+LEAST_MATCH = 0.7
 
 
 def register(frame: NDArray[Any], target: NDArray[Any], scale: float) -> Matrix | None:
     """The map from the frame's pixels to the target's, at any turn or mirrored. `scale` need only be near."""
     frame = np.nan_to_num(frame, nan=np.nanmax(frame))
     frame, target = (
-        np.log(np.maximum(image, 0.03 * np.abs(image).mean() + 1e-9)) for image in (frame, target)
+        np.log(image.clip(0) + 0.1 * np.quantile(image, 0.995) + 1e-9) for image in (frame, target)
     )
-    shrink = max(max(target.shape) / SEARCH_SIDE, 1)
+    rows, columns = _textured(target)
+    target = target[rows, columns]
+    shrink = max(max(target.shape) / SEARCH_SIDE, scale * max(frame.shape) / (2 * SEARCH_SIDE), 1)
     matrix, match = _search(frame, target, scale, shrink), 0.0
     for blur_px in np.geomspace(1.5 * shrink, 1, 3):
         matrix, match = _refine(_band(frame, blur_px / scale), _band(target, blur_px), matrix, blur_px)
-    return matrix if match >= LEAST_MATCH else None
+    return shift(columns.start, rows.start) @ matrix if match >= LEAST_MATCH else None
 
 
 def on_event_grid(
@@ -49,8 +53,17 @@ def on_event_grid(
 
 
 def _band(image: NDArray[Any], blur_px: float) -> NDArray[Any]:
+    """Strong edges are flattened, or else the outline of a round sample would match at any turn."""
     smooth = ndimage.gaussian_filter(image.astype(np.float32), blur_px)
-    return smooth - ndimage.uniform_filter(smooth, 2 * round(4 * blur_px) + 1)
+    return np.tanh((smooth - ndimage.uniform_filter(smooth, 2 * round(4 * blur_px) + 1)) / STRONG)
+
+
+def _textured(image: NDArray[Any]) -> list[slice]:
+    """The rows and columns that hold nearly all the detail, with a margin."""
+    energy = _band(image, 1.5) ** 4 + 1e-12
+    shares = (np.cumsum(energy.sum(axis)) / energy.sum() for axis in (1, 0))
+    ends = (np.searchsorted(share, [0.005, 0.995]) for share in shares)
+    return [slice(max(first - MARGIN_PX, 0), last + MARGIN_PX) for first, last in ends]
 
 
 def _search(frame: NDArray[Any], target: NDArray[Any], scale: float, shrink: float) -> Matrix:
