@@ -1,6 +1,6 @@
 """Super-resolution against its targets, with the motion estimated. It takes about three minutes.
 
-The solver's constants were chosen on other paths and noise and, but for the retina, on other pictures.
+The solver's constants were chosen on other paths and noise. docs/superres.md says which pictures shaped it.
 """
 
 import tempfile
@@ -37,7 +37,7 @@ OTHERS = [
     ("retina", "circle", {"detail": 6, "contrast": 0.12}),
     ("hubble_deep_field", "wander", {"detail": 4, "contrast": 0.3, "level_noise": 0.03}),
 ]
-ADAM_RATES, ADAM_STEPS = (0.01, 0.03), 400
+ADAM_RATES, ADAM_STEPS = (0.02, 0.04, 0.08), 150
 
 
 def analyse(sweep, folder, **params):
@@ -155,16 +155,22 @@ def whole_command(folder):
 
 
 def beside_adam():
-    """Both have the path. Adam gets the same cost with its final weights, and starts from the frame."""
+    """Both solve the last round's cost, from the blurred frame, until they are within 0.2 dB of the result."""
     sweep = Sweep(picture("page"), path_named("circle", 4, 100))
-    (data, start), started = with_true_path(sweep), time.perf_counter()
+    data, start = with_true_path(sweep)
     found = stages.picture(data, stages.first_picture(data, start, Model()), Model(), 2)
-    own_s, own_db = time.perf_counter() - started, score_db(sweep, found)
-    rows = [["evrig", sum(len(costs) - 1 for costs in found.costs), own_s, own_db]]
+    own_db = score_db(sweep, found)
     frame = replace(start.canvas, left=0, top=0, shape=sweep.shape)
     blurred = found.canvas.take(np.log((sweep.frame / sweep.frame.mean()).clip(0.02)), frame)
     fit = Fit(data, found, Model(contrast=found.contrast))
     numbers = {name: unknown.start for name, unknown in fit.unknowns.items()}
+    fit.start = replace(found, log_image=blurred)
+    for steps in range(4, 100, 2):
+        started, estimate = time.perf_counter(), fit.run(steps)
+        own_s = time.perf_counter() - started
+        if score_db(sweep, estimate) >= own_db - 0.2:
+            break
+    rows = [["evrig", steps, own_s, score_db(sweep, estimate)]]
     for rate in ADAM_RATES:
         image, seconds, steps, reached_db = tensor(blurred).requires_grad_(), 0.0, 0, 0.0
         adam = torch.optim.Adam([image], rate)
@@ -177,7 +183,7 @@ def beside_adam():
             seconds += time.perf_counter() - started
             reached_db = max(reached_db, score_db(sweep, replace(found, log_image=array(image))))
         rows.append([f"autograd and Adam at {rate}", steps, seconds, reached_db])
-    table("The picture alone; Adam stops within 0.2 dB, or gives up", ["solver", "steps", "s", "dB"], rows)
+    table("One cost and one start, to equal quality", ["solver", "steps", "s", "dB"], rows)
     ratio = min(row[2] for row in rows[1:]) / own_s
     return [["times as fast as Adam, at least", "2", ratio, ratio >= 2]]
 

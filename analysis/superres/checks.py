@@ -28,7 +28,8 @@ def travel_px(path: Trajectory) -> tuple[float, float, float]:
     """Along the path's main axis and across it, and that axis' angle from x towards y in degrees."""
     centred = path.xy_px - path.xy_px.mean(axis=0)
     axes = np.linalg.svd(centred, full_matrices=False)[2]
-    along, across = np.ptp(np.quantile(centred @ axes.T, [0.02, 0.98], axis=0), axis=0)
+    places = centred @ axes.T
+    along, across = np.minimum(np.ptp(places, axis=0), 3 * places.std(axis=0))  # one stray knot is no travel
     return float(along), float(across), float(np.degrees(np.arctan2(*axes[0, ::-1])) % 180)
 
 

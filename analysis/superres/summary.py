@@ -101,7 +101,7 @@ def _moving(
             )
         )
     report_progress(0.4)
-    found = stages.picture(data, first, model, params.scale)
+    found = stages.unaliased_picture(data, first, model, params.scale)
     if len(data.events) and data.frames:
         _note_disagreement(data, first, found, result)
     if len(data.events):

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from scipy import ndimage
 from skimage.transform import resize
 
 from evrig.analysis import analyze
+from evrig.analysis.kernels.affine import warp_image
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres import Superres, costs, operators, superres
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.event_term import EventTerm
 from evrig.analysis.superres.motion import estimate_path
+from evrig.analysis.superres.registration import register
 from evrig.recordings import BadInput, open_recording
 
 ROOT = Path(__file__).parents[2]
@@ -120,6 +123,17 @@ def test_a_scanned_hologram_is_focused_and_gives_amplitude_and_phase(tmp_path):
     for name, part in (("amplitude", np.abs), ("phase", np.angle)):
         truth = scan.truth(part(scan.specimen.field), 2, result.numbers["reference_time_s"])
         assert np.corrcoef(result.images[name].ravel(), truth.ravel())[0, 1] > 0.85
+
+
+def test_a_round_sample_is_registered_by_its_texture_and_not_by_its_rim():
+    def section(name):
+        return made.picture(name)[:200, :200] * (np.hypot(*np.indices((200, 200)) - 99.5) < 45)
+
+    turned = ndimage.rotate(section("gravel"), 100, reshape=False, order=1)[::-1]
+    matrix = register(ndimage.zoom(turned, 1.25, order=1), section("gravel"), 0.8)
+    back = warp_image(ndimage.zoom(turned, 1.25, order=1), matrix, (200, 200))
+    assert np.corrcoef(back[75:125, 75:125].ravel(), section("gravel")[75:125, 75:125].ravel())[0, 1] > 0.95
+    assert register(section("grass"), section("gravel"), 1) is None
 
 
 def test_a_sliding_camera_gives_a_sharp_picture(shared_data):
