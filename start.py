@@ -51,6 +51,8 @@ def install_packages(extras: set[str]) -> None:
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
     if subprocess.run([*pip, "--constraint", "constraints.txt", "--editable", project], cwd=ROOT).returncode:
         sys.exit("The install failed; pip's message is above.")
+    # On every core, where pip would use one. Some packages ship files that are not meant to compile.
+    subprocess.run([PYTHON, "-m", "compileall", "-qq", "-j", "0", ROOT], stderr=subprocess.DEVNULL)
     stamp.write_text(" ".join([digest.hexdigest(), *wanted]), encoding="utf-8")
 
 
