@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from evrig.analysis.kernels.binning import count_image
 from evrig.analysis.kernels.warping import Trajectory
-from evrig.analysis.superres.measurement import Measurement
+from evrig.analysis.superres.measurement import Measurement, filled
 from evrig.analysis.superres.motion import coherence
 
 LEAST_TRAVEL_PX = 0.5
@@ -36,7 +36,7 @@ def travel_px(path: Trajectory) -> tuple[float, float, float]:
 def silent_edges(data: Measurement, path: Trajectory) -> float:
     """Of the pixels that the path carries a strong edge of the frame over, the share that never fired."""
     frame = data.frames[0].image
-    image = np.nan_to_num(frame, nan=np.nanmax(frame))
+    image = filled(frame, np.isnan(frame))
     levels = np.log(ndimage.median_filter(image, 3).clip(0) + 0.1 * np.abs(image).mean())
     places = np.unique(path.at(np.linspace(*data.span_us, 40)).round(), axis=0)
     seen: NDArray[Any] = np.array([ndimage.shift(levels, xy[::-1], order=0, mode="nearest") for xy in places])

@@ -63,7 +63,7 @@ class FrameTerm:
         known = array(self.known)
 
         def detail(images: Tensor) -> NDArray[Any]:
-            values = array(images.clamp(min=0).sqrt()) * known
+            values = array(images) * known
             fine, broad = (
                 ndimage.gaussian_filter(values, (0, sd, sd))
                 / (ndimage.gaussian_filter(known, (0, sd, sd)) + 1e-6)

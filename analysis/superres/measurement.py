@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from evrig.analysis.kernels.binning import count_image
 from evrig.analysis.kernels.warping import Trajectory
@@ -64,3 +65,8 @@ def exposed_places(path: Trajectory, frame: Frame) -> NDArray[Any]:
     """Where the field lay at even steps through the exposure."""
     steps = int(max(10 * path.length_px, 200))
     return path.at(frame.t_us + frame.exposure_us * (np.arange(steps) + 0.5) / steps)
+
+
+def filled(image: NDArray[Any], unknown: Mask) -> NDArray[Any]:
+    """Each unknown pixel takes the nearest known one's value."""
+    return image[tuple(ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True))]

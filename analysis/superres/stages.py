@@ -11,7 +11,7 @@ from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.event_term import EventNoise
 from evrig.analysis.superres.fitting import Estimate, Fit, Model
 from evrig.analysis.superres.frame_term import FrameTerm
-from evrig.analysis.superres.measurement import Measurement
+from evrig.analysis.superres.measurement import Measurement, filled
 
 EVENTS_PER_KNOT = 2000
 FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (25, 30)
@@ -88,7 +88,7 @@ def scaled_to_frames(data: Measurement, estimate: Estimate, model: Model) -> Est
         ndimage.gaussian_filter(frames.spread(values), BROAD_PX)
         for values in (tensor(misses(contrast)), frames.known)
     )
-    broad = (total + 1e-3 * total.sum() / weight.sum()) / (weight + 1e-3)
+    broad = filled(total / (weight + 1e-9), weight < 0.02 * weight.max())
     return replace(
         estimate, log_image=estimate.log_image * (contrast / estimate.contrast) + broad, contrast=contrast
     )

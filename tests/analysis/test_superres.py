@@ -14,10 +14,12 @@ from evrig.analysis.kernels.affine import warp_image
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres import Superres, costs, operators, superres
 from evrig.analysis.superres.canvas import Canvas, array, tensor
+from evrig.analysis.superres.checks import silent_edges
 from evrig.analysis.superres.event_term import EventTerm
+from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.motion import estimate_path
 from evrig.analysis.superres.registration import register
-from evrig.recordings import BadInput, open_recording
+from evrig.recordings import BadInput, Events, Frame, open_recording
 
 ROOT = Path(__file__).parents[2]
 made = SimpleNamespace(
@@ -134,6 +136,16 @@ def test_a_round_sample_is_registered_by_its_texture_and_not_by_its_rim():
     back = warp_image(ndimage.zoom(turned, 1.25, order=1), matrix, (200, 200))
     assert np.corrcoef(back[75:125, 75:125].ravel(), section("gravel")[75:125, 75:125].ravel())[0, 1] > 0.95
     assert register(section("grass"), section("gravel"), 1) is None
+
+
+def test_the_border_of_a_frame_that_covers_part_of_the_field_is_no_silent_edge():
+    image = np.ones(SHAPE)
+    image[0, 0], image[:, 30:] = 5, np.nan
+    data = Measurement(Events.empty(), np.ones(SHAPE, bool), (0, 9), 0, [Frame(0, 0, image)])
+    path = Trajectory(np.array([0, 9]), np.array([[0, 0], [-5, 0]]))
+    assert silent_edges(data, path) < 0.1
+    image[:, :10] = 5
+    assert silent_edges(data, path) == 1
 
 
 def test_a_sliding_camera_gives_a_sharp_picture(shared_data):
