@@ -57,6 +57,8 @@ class EvInr(Factorized):
                 count = min(len(times) - 1, max(VALUES_AT_ONCE // trains.masked.size, 2))
             if (first := int(random.integers(len(times) - count))) != window:
                 window, target = first, torch.from_numpy(chunks[first : first + count].toarray()).to(DEVICE)
+                if preset.matched:  # leak would otherwise outweigh a faint signal
+                    target -= torch.from_numpy(chunks.mean(axis=0).astype(np.float32)).to(DEVICE)
             features = SINE_W * network(times[first : first + count + 1])
             changes = features.diff(dim=0) @ (frame.weight * used.view(-1, 1)).T
             loss = torch.nn.functional.mse_loss(changes, target)
