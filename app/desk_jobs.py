@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.figures import Figure, Picture, Plot, Series, thinned
-from evrig.analysis.wording import clock_text
+from evrig.analysis.wording import clock_text, shown
 from evrig.app.file_jobs import told
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
@@ -38,8 +38,8 @@ def preview(protocol: str, rig: RigFile, values: dict[str, Any]) -> tuple[str, l
     lines = planned.describe(run_folder(planned))
     steps = f"{len(planned.steps)} step" + "s" * (len(planned.steps) != 1)
     megabytes = planned.disk_bytes / 1e6
-    disk = f"about {megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"about {max(megabytes, 1):.0f} MB"
-    brief = f"{steps} · {clock_text(planned.duration_s)} · {planned.dose_mj_mm2:.3g} mJ/mm² · {disk}"
+    disk = f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{max(megabytes, 1):.0f} MB"
+    brief = f"{steps} · {clock_text(planned.duration_s)} · {shown(planned.dose_mj_mm2)} mJ/mm² · {disk}"
     timeline = planned.first_timeline
     if timeline is None or not timeline.led.peak_a:
         return brief, lines, None
@@ -153,7 +153,7 @@ def linked_plot(folder: Path, tables: list[str], column: str) -> Plot:
         if column in names:
             table, x_label = pd.read_csv(path, usecols=[names[0], column]), names[0]
             series.append(thinned(Series(table[x_label].to_numpy(), table[column].to_numpy(), name)))
-    return Plot(column, x_label, column, series)
+    return Plot(column, x_label.replace("time_s", "time (s)"), column.replace("roi_", "ROI "), series)
 
 
 def export_figure(figure: Figure, path: Path, simulated: bool) -> Path:

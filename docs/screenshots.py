@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from PIL import Image, ImageOps
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
@@ -35,7 +36,9 @@ def wait(condition=lambda: False, seconds=600):
 def shoot(window, name, after_s=1.5):
     wait(seconds=after_s)
     window.status.clearMessage()
-    window.grab().save(str(IMAGES / f"{name}.png"))
+    path = IMAGES / f"{name}.png"
+    window.grab().save(str(path))
+    ImageOps.posterize(Image.open(path).convert("RGB"), 6).save(path, optimize=True)  # a third smaller
 
 
 def run(window, protocol, values):
@@ -78,7 +81,7 @@ def experimenter(window):
     run(
         window,
         "record",
-        {"analysis": "calcium", "duration_s": 30, "sample": "culture 3", "specimen": "culture"},
+        {"analysis": "calcium", "duration_s": 20, "sample": "culture 3", "specimen": "culture"},
     )
     view, live = window.analysis_pane.view, window.live_pane
     busiest = view.result.table("traces").drop(columns="time_s").std().nlargest(3).index
@@ -88,8 +91,13 @@ def experimenter(window):
     live.editor.set_shapes([Shape(Circle(*outlines[name].mean(axis=0), 14).outline()) for name in busiest])
     window.rig_bar.real_time.setChecked(True)
     window.protocol_pane.run()
-    wait(lambda: window.protocol_pane.bar.value() > 30)
-    wait(lambda: window.link.process.previews.numbers[EVENTS_PER_S] > BURST_PER_S, 10)
+    wait(lambda: window.protocol_pane.bar.value() > 66)
+    wait(
+        lambda: (
+            window.link.process.previews.numbers[EVENTS_PER_S] > BURST_PER_S
+            or window.protocol_pane.bar.value() > 90
+        )
+    )
     shoot(window, "experimenter", after_s=0.1)
 
 

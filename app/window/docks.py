@@ -57,9 +57,13 @@ class Docks(QObject):
         first: dict[str, QDockWidget] = {}
         for title, dock in self.docks.items():
             area = self._areas[title]
-            dock.setFloating(False)
-            window.addDockWidget(AREAS[area], dock)
-            if first.setdefault(area, dock) is not dock:
+            # Only what is out of place is moved: Qt may leave a dissolved group's tabs on the screen.
+            if dock.isFloating() or window.dockWidgetArea(dock) != AREAS[area]:
+                dock.setFloating(False)
+                window.addDockWidget(AREAS[area], dock)
+            if first.setdefault(area, dock) is not dock and dock not in window.tabifiedDockWidgets(
+                first[area]
+            ):
                 window.tabifyDockWidget(first[area], dock)
             dock.setVisible(title not in hidden)
         for title in front:
@@ -69,5 +73,7 @@ class Docks(QObject):
         sizes = [round(width * 0.24), round(width * (0.45 if name == "Desk" else 0.32))]
         window.resizeDocks([first["left"], first["right"]], sizes, Qt.Orientation.Horizontal)
         window.resizeDocks(
-            [first["bottom"]], [window.height() // (3 if name == "Overnight" else 5)], Qt.Orientation.Vertical
+            [first["bottom"]],
+            [round(window.height() * (0.38 if name == "Overnight" else 0.2))],
+            Qt.Orientation.Vertical,
         )

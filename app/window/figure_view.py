@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtCore import QEvent, QRectF, Qt, Signal
+from PySide6.QtCore import QRectF, Qt, Signal
 
 from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
 from evrig.app.window.image_view import ScaleBar, colour_table
@@ -65,11 +65,6 @@ class FigureView(pg.PlotWidget):
     def _zoom_to(self, points: NDArray[Any]) -> None:
         low, high = np.nanmin(points, axis=0) - MARGIN_PX, np.nanmax(points, axis=0) + MARGIN_PX
         self.plotItem.vb.setRange(QRectF(*low, *(high - low)))
-
-    def changeEvent(self, event: QEvent) -> None:
-        super().changeEvent(event)
-        if event.type() == QEvent.Type.PaletteChange and isinstance(self.__dict__.get("figure"), Plot):
-            self.show_figure(self.figure)
 
     def _show_plot(self, plot: Plot) -> None:
         drawn = [

@@ -45,7 +45,7 @@ class ImageView(pg.GraphicsLayoutWidget):
         if text != self._title.toPlainText():
             self._title.setText(text)
 
-    def show_events(self, counts: NDArray[Any], full: float = 3) -> None:
+    def show_events(self, counts: NDArray[Any], full: float = 1.5) -> None:
         """`counts` is [polarity, y, x]. One byte holds both polarities, which Qt draws fastest."""
         off, on = np.minimum(counts, EVENT_LEVELS - 1).astype(np.uint8, copy=False)
         table = green_magenta(*np.divmod(np.arange(256), EVENT_LEVELS), min(full, EVENT_LEVELS - 1))

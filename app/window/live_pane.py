@@ -129,7 +129,10 @@ class LivePane(QWidget):
 
     def _devices_changed(self) -> None:
         self.live.setChecked(bool(self._link.devices))
-        for view, name, role in ((self.events, "Events", "event_camera"), (self.frames, "sCMOS", "frame_camera")):
+        for view, name, role in (
+            (self.events, "Events", "event_camera"),
+            (self.frames, "sCMOS", "frame_camera"),
+        ):
             view.set_title(name if role in self._link.devices else f"{name} · not open")
         if self._link.devices:
             self._link.call(jobs.set_live, True)

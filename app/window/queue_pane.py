@@ -16,8 +16,18 @@ from evrig.app.window.protocol_pane import ProtocolPane
 from evrig.app.window.result_view import reveal
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.tables import TextTable
-from evrig.app.window.widgets import STRETCH, Message, as_text, button, column, remembered, row, scrolling
+from evrig.app.window.widgets import (
+    STRETCH,
+    Message,
+    button,
+    column,
+    remembered,
+    row,
+    scrolling,
+    show_text,
+)
 from evrig.protocols import jobs
+from evrig.protocols.plan import Labels
 from evrig.protocols.queue import Entry, Night, QueueFile, check_queue, read_queue
 from evrig.protocols.queue.checking import CheckedQueue
 from evrig.protocols.queue.morning import PAGE
@@ -48,6 +58,9 @@ class QueuePane(QWidget):
         self.up_button = button("Up", lambda: self.shift(-1))
         self.remove_button = button("Remove", self.remove)
         self.start_button = button("Start", self.start, "Check it all, then run it", "go")
+        self._dry_run: list[str] = []
+        self.dry_run_button = button("Dry run", lambda: show_text(self, "The queue's dry run", self._dry_run))
+        self.dry_run_button.setEnabled(False)
         more = QPushButton("More")
         more.setMenu(menu := QMenu(self))
         menu.addAction("Show the entry in the Protocol pane", self.show_entry)
@@ -60,7 +73,13 @@ class QueuePane(QWidget):
         edits = self.add_button, self.up_button, down, self.remove_button, more
         forms = scrolling(self.entry_form, self.settings_form)
         listing = row((self.table, 3), (forms, 2))
-        column(row(*edits, STRETCH, self.start_button), (listing, 1), self.cost, self.error, into=self)
+        column(
+            row(*edits, STRETCH, self.dry_run_button, self.start_button),
+            (listing, 1),
+            self.cost,
+            self.error,
+            into=self,
+        )
 
         self._checking = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._checking.timeout.connect(self._check)
@@ -200,6 +219,7 @@ class QueuePane(QWidget):
 
     def _changed(self, select: int | None = None) -> None:
         self._starting = False
+        self.dry_run_button.setEnabled(False)
         self._checking.start()
         if select is not None:
             self._shown_place = None
@@ -231,7 +251,8 @@ class QueuePane(QWidget):
                 self._earlier and not self.night
             )
             self.cost.say(resumes + checked.lines[-1])
-            self.cost.setToolTip("<br>".join(map(as_text, checked.lines[:60])))
+            self._dry_run = list(checked.lines)
+            self.dry_run_button.setEnabled(True)
             self.error.say("; ".join(checked.warnings))
             if self.night and self._starting:
                 self._starting = False
@@ -296,5 +317,10 @@ class QueuePane(QWidget):
             str(entry.get("name") or Path(entry["protocol"]).stem),
             ", ".join(f"{count} {state}" for state, count in states.items()),
             ", ".join(waits),
-            ", ".join(f"{name} = {as_toml(value)}" for name, value in values.items()),
+            ", ".join(f"{name} = {as_toml(value)}" for name, value in sorted(values.items(), key=_is_label)),
         )
+
+
+def _is_label(setting: tuple[str, Any]) -> bool:
+    """These come last, as they seldom tell entries apart."""
+    return setting[0] in Labels.model_fields

@@ -1,6 +1,7 @@
 """The technician's checklist: the devices, and each calibration's age and result."""
 
 from functools import partial
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
@@ -65,10 +66,7 @@ class RigPane(QWidget):
         )
         self.fault.say(link.fault)
         waiting = "not open" if link.fault else "opening…"
-        rows = [
-            (role.replace("_", " "), shown(link.devices.get(role, waiting)).removeprefix("model: "))
-            for role in rig.devices
-        ]
+        rows = [(role.replace("_", " "), _identity(link.devices.get(role, waiting))) for role in rig.devices]
         self.devices.show_rows(["device", "it says"], rows)
         self.devices.setMaximumHeight(
             (len(rows) + 1) * self.devices.verticalHeader().defaultSectionSize() + 4
@@ -91,3 +89,9 @@ class RigPane(QWidget):
                 label(text, "" if standing.is_good else "warning", wrap=True), place, 0
             )
             self._calibrations.addWidget(self.run_buttons[name], place, 2)
+
+
+def _identity(said: dict[str, Any] | str) -> str:
+    """Without the light's state, which the status bar keeps up to date."""
+    kept = {key: value for key, value in said.items() if key != "output"} if isinstance(said, dict) else said
+    return shown(kept).removeprefix("model: ")

@@ -23,6 +23,8 @@ QLabel[role="badge"] {{ background: #e8b04a; color: black; font-weight: bold; pa
 QLabel[role="lit"] {{ background: {accent}; color: white; font-weight: bold; border-radius: 3px; }}
 QLabel[role="heading"] {{ font-weight: bold; }}
 QPushButton:checked, QToolButton:checked {{ background: {accent}; color: white; }}
+QCommandLinkButton {{ background: {button}; border: 1px solid {faint}; border-radius: 4px; }}
+QCommandLinkButton:hover, QCommandLinkButton:focus {{ border: 1px solid {accent}; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {faint}; width: 12px; height: 12px; }}
 QTabBar {{ qproperty-drawBase: 0; }}
 QToolBar {{ spacing: 6px; padding: 3px; border: 0; }}
@@ -69,6 +71,9 @@ def apply_theme(name: str) -> None:
     for widget in application.allWidgets():
         if isinstance(widget, pg.PlotWidget):
             widget.setBackground(colours["base"])
-            for side in ("left", "bottom"):
-                widget.getAxis(side).setPen(colours["text"])
-                widget.getAxis(side).setTextPen(colours["text"])
+            for item in widget.scene().items():
+                if isinstance(item, pg.AxisItem):
+                    item.setPen(colours["text"])
+                    item.setTextPen(colours["text"])
+                elif isinstance(item, pg.LabelItem):
+                    item.setText(item.text, color=colours["text"])

@@ -9,10 +9,12 @@ from PySide6.QtGui import QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
+    QDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
+    QPlainTextEdit,
     QPushButton,
     QScrollArea,
     QVBoxLayout,
@@ -143,6 +145,17 @@ def panel(*items: Any, margin: int = 0) -> QWidget:
     widget = QWidget()
     column(*items, into=widget, margin=margin)
     return widget
+
+
+def show_text(parent: QWidget, title: str, lines: Iterable[str]) -> None:
+    """In a window that waits for no click."""
+    dialog, page = QDialog(parent), QPlainTextEdit(readOnly=True)
+    dialog.setWindowTitle(title)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.resize(760, 420)
+    page.setPlainText("\n".join(lines))
+    column(page, row(STRETCH, button("Close", dialog.close)), into=dialog)
+    dialog.show()
 
 
 def scrolling(*items: Any) -> QScrollArea:

@@ -147,7 +147,7 @@ def _check_dose(record: QueueRecord, rig: RigFile) -> None:
     for sample, dose_mj_mm2 in doses.items():
         if dose_mj_mm2 > limit_mj_mm2:
             raise BadInput(
-                f"the queue gives {sample or 'its sample'} {dose_mj_mm2:.4g} mJ/mm², past the limit of "
+                f"the queue gives {sample or 'its sample'} {shown(dose_mj_mm2)} mJ/mm², past the limit of "
                 f"{limit_mj_mm2:g}; shorten it, or set max_dose_mj_mm2 at its top"
             )
 
@@ -164,7 +164,7 @@ def _costs(jobs: list[Job], plans: list[Plan], rig: RigFile, folder: Path) -> tu
         starts = max(ends + timedelta(seconds=job.wait_s), job.start_at or ends)
         ends = starts + timedelta(seconds=job.duration_s)
         steps = f"{len(plan.steps)} step" + "s" * (len(plan.steps) != 1)
-        cost = f"{steps}, {clock_text(job.duration_s)}, {job.dose_mj_mm2:.4g} mJ/mm²"
+        cost = f"{steps}, {clock_text(job.duration_s)}, {shown(job.dose_mj_mm2)} mJ/mm²"
         lines.append(f"{starts:%a %H:%M}  {job.title}: {cost}")
     disk_bytes = sum(plan.kept_bytes for plan in plans) + sealing_bytes
     free_bytes = shutil.disk_usage(disk).free
@@ -173,7 +173,7 @@ def _costs(jobs: list[Job], plans: list[Plan], rig: RigFile, folder: Path) -> tu
     lines.append(
         f"{len(jobs)} runs on rig {rig.name}{' (simulated)' * rig.simulated}: duration "
         f"{clock_text((ends - now()).total_seconds())}, ending at {ends:%a %H:%M} at the earliest; light dose "
-        f"{sum(job.dose_mj_mm2 for job in jobs):.4g} mJ/mm²; disk about {disk_bytes / 1e9:.3g} GB, "
+        f"{shown(float(sum(job.dose_mj_mm2 for job in jobs)))} mJ/mm²; disk about {disk_bytes / 1e9:.3g} GB, "
         f"of {free_bytes / 1e9:.3g} GB free"
     )
     with awake() as mode:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QPlainTextEdit
 
 from evrig.protocols.queue.morning import PAGE
 from evrig.recordings import Run
@@ -153,6 +153,10 @@ def test_the_overnight_user_queues_runs_is_interrupted_and_reads_the_morning_pag
     user.click(queue.add_button)
     user.fill(queue.entry_form, wait_s=1000, grid="{threshold = [4, 6]}")
     user.wait(lambda: "3 runs" in queue.cost.text())
+    user.click(queue.dry_run_button)
+    page = queue.findChild(QPlainTextEdit)
+    assert page.toPlainText().count("mJ/mm²") >= 4
+    user.click(user.button(page.window(), "Close"))
 
     user.click(queue.start_button)
     user.wait(lambda: queue.table.rows[0][1] == "1 complete")
