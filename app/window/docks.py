@@ -57,13 +57,9 @@ class Docks(QObject):
         first: dict[str, QDockWidget] = {}
         for title, dock in self.docks.items():
             area = self._areas[title]
-            # Only what is out of place is moved: Qt may leave a dissolved group's tabs on the screen.
-            if dock.isFloating() or window.dockWidgetArea(dock) != AREAS[area]:
-                dock.setFloating(False)
-                window.addDockWidget(AREAS[area], dock)
-            if first.setdefault(area, dock) is not dock and dock not in window.tabifiedDockWidgets(
-                first[area]
-            ):
+            dock.setFloating(False)
+            window.addDockWidget(AREAS[area], dock)
+            if first.setdefault(area, dock) is not dock:
                 window.tabifyDockWidget(first[area], dock)
             dock.setVisible(title not in hidden)
         for title in front:

@@ -14,7 +14,10 @@ from evrig.instruments import load_rig
 from evrig.protocols import run
 from evrig.protocols.catalog import PROTOCOLS, load_protocol
 from evrig.protocols.presets import presets
+from evrig.protocols.snapshots import frame_to_event_pixels
 from evrig.recordings import Run
+from evrig.recordings.calibrations import CameraRegistration, save_calibration
+from evrig.recordings.files import now
 from evrig.recordings.parameters import BadParameters, parse, read_toml
 
 SCRIPT = """
@@ -159,6 +162,17 @@ def test_a_colour_bar_reads_in_the_pictures_own_values(qtbot):
     view.show_figure(Picture("", np.eye(2), limits=(0, 0.3), value_label="ΔF/F₀"))
     axis = view._key.axis
     assert (axis.range, axis.autoSIPrefixScale) == ([0, 0.3], 1)
+
+
+def test_the_live_frame_lies_where_the_registration_of_these_optics_puts_it(window, user):
+    rig, matrix = load_rig("virtual"), ((0.8, 0.1, -40), (-0.1, 0.8, 12), (0, 0, 1))
+    fit = {"frames_to_events": matrix, "frame_points": (), "event_points": (), "residual_px": 0.1}
+    header = {"made": now(), "rig": rig.name, "simulated": True}
+    save_calibration(CameraRegistration(**header, **fit, optics=rig.calibrated_optics()))
+    user.click(window.welcome.virtual)
+    centre = window.live_pane.frames.image.transform().map(QPointF(100.5, 200.5))
+    assert centre.toTuple() == pytest.approx((60, 162))
+    assert not frame_to_event_pixels(load_rig("virtual", {"optics": {"magnification": 40}}))[1]
 
 
 def test_every_model_and_preset_passes_through_a_form_unchanged(qtbot):
