@@ -91,6 +91,7 @@ def main(arguments: list[str]) -> int:
     if command == ["setup"]:
         return 0
     if command == ["test"]:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test processes already fill the cores
         child = subprocess.Popen(
             [PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *rest], cwd=ROOT
         )

@@ -24,7 +24,7 @@ def _nested(value: Any) -> str:
 
 
 def read(text: str, field: FieldView) -> Any:
-    if field.kind is str:
+    if field.kind is str or text in field.choices:
         return text
     text = text.strip()
     if get_origin(field.kind) in (tuple, list) and (text or field.default is not None):

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,9 +16,7 @@ from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres import Superres, costs, operators, superres
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.checks import silent_edges
-from evrig.analysis.superres.event_term import EventTerm
 from evrig.analysis.superres.measurement import Measurement
-from evrig.analysis.superres.motion import estimate_path
 from evrig.analysis.superres.registration import register
 from evrig.recordings import BadInput, Events, Frame, open_recording
 
@@ -165,18 +164,12 @@ def test_a_still_camera_before_moving_things_is_flagged(shared_data):
     assert "whole field moves together" in result.notes[0]
 
 
-def test_the_event_term_serves_a_solver_of_ones_own(tmp_path):
-    sweep = sweep_of()
-    recording = open_recording(sweep.save(tmp_path)[0])
-    events = recording.read_events()
-    path = estimate_path(events, recording.shape, recording.span_us).zero_at(50_000)
-    canvas = Canvas.around(recording.shape, path, 2)
-    term = EventTerm(events, np.ones(recording.shape, bool), path, canvas)
-    log_image = tensor(np.zeros(canvas.shape)).requires_grad_()
-    for _ in range(60):
-        cost = term(operators.aperture(log_image.exp(), 2), tensor([0.2, 0.2]))
-        log_image.data -= 0.02 * torch.autograd.grad(cost, log_image)[0].sign()
-    found = array(log_image)[canvas.window(0, 0, recording.shape)]
+def test_the_manuals_own_solver_recovers_the_picture(tmp_path):
+    sweep, names = sweep_of(), {}
+    page = (Path(__file__).parents[2] / "docs" / "superres.md").read_text("utf-8")
+    code = re.search(r"```python manual\n(.*?)```", page, re.DOTALL)[1]
+    exec(code.replace('"events.npz"', repr(str(sweep.save(tmp_path)[0]))), names)
+    found = np.log(array(names["picture"].detach()))
     assert np.corrcoef(found.ravel(), np.log(sweep.truth(2)).ravel())[0, 1] > 0.7
 
 

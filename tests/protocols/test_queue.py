@@ -14,7 +14,7 @@ from evrig.protocols.queue import check_queue, read_queue, reference
 from evrig.protocols.queue.record import Job, QueueRecord
 from evrig.recordings import BadInput, Run
 
-SHORT = 'protocol = "record"\nduration_s = 0.3\nanalysis = "none"\n'
+SHORT = 'protocol = "record"\nduration_s = 0.3\nexposure_ms = 5\nanalysis = "none"\n'
 SCRIPT = """
 import time
 from pathlib import Path

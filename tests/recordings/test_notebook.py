@@ -30,7 +30,8 @@ def test_a_cut_gives_arrays_and_tables_timed_from_its_own_start(recording):
 
 def test_the_documented_h5py_snippet_reads_a_second(tmp_path, monkeypatch, in_memory, make_events):
     events, names = make_events(200_000), {}
-    write_hdf5(in_memory(events, frames=[Frame(0, 1, np.ones((2, 3)))]), tmp_path / "0001-record.h5")
+    (folder := tmp_path / "RUN" / "recordings").mkdir(parents=True)
+    write_hdf5(in_memory(events, frames=[Frame(0, 1, np.ones((2, 3)))]), folder / "0001-record.h5")
     page = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(import h5py.*?)```", page, re.DOTALL)[1], names)

@@ -102,7 +102,7 @@ def test_with_no_hardware_every_device_is_listed_with_what_to_do(evrig):
     failures = [line for line in result.out.splitlines() if line.startswith("FAILED")]
     wired = [settings for settings in load_rig("ti2-dvxplorer").devices.values() if not settings.manual]
     assert result.status == 1 and len(failures) == len(wired) == 7
-    assert all("install" in line or "plug" in line for line in failures)
+    assert [line for line in failures if "install" not in line and "plug" not in line] == []
     assert "simulated" not in result.out and "Traceback" not in result.err
 
 
