@@ -22,7 +22,7 @@ def pack(values: NDArray[Any]) -> bytes:
         if low >> 8 * place == high >> 8 * place:  # as the upper bytes of times are
             plane[:] = (low >> 8 * place) & 0xFF
         else:
-            np.copyto(plane, values >> 8 * place if place else values, casting="unsafe")
+            np.right_shift(values, 8 * place, out=plane, casting="unsafe")
     return isal_zlib.compress(planes.data, 1)
 
 

@@ -1,5 +1,8 @@
 """`evrig check`: a sound rig passes, and each broken cable or setting is named."""
 
+import subprocess
+import sys
+
 import pytest
 
 from evrig.instruments import load_rig
@@ -97,13 +100,21 @@ def test_missing_devices_do_not_keep_the_others_from_being_tested(emulated):
     assert findings["sync to the event camera"].status == "skipped"
 
 
-def test_with_no_hardware_every_device_is_listed_with_what_to_do(evrig):
-    result = evrig("check", "--rig", "ti2-dvxplorer")
-    failures = [line for line in result.out.splitlines() if line.startswith("FAILED")]
+def test_with_no_hardware_every_device_is_listed_with_what_to_do():
+    command = [
+        sys.executable,
+        "-m",
+        "evrig.app",
+        "check",
+        "--rig",
+        "ti2-dvxplorer",
+    ]  # no emulator has been there
+    result = subprocess.run(command, capture_output=True, text=True)
+    failures = [line for line in result.stdout.splitlines() if line.startswith("FAILED")]
     wired = [settings for settings in load_rig("ti2-dvxplorer").devices.values() if not settings.manual]
-    assert result.status == 1 and len(failures) == len(wired) == 7
+    assert result.returncode == 1 and len(failures) == len(wired) == 7
     assert [line for line in failures if "install" not in line and "plug" not in line] == []
-    assert "simulated" not in result.out and "Traceback" not in result.err
+    assert "simulated" not in result.stdout and "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize("name", ["cerna-dvxplorer", "imx636"])
