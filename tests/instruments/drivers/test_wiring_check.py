@@ -1,8 +1,5 @@
 """`evrig check`: a sound rig passes, and each broken cable or setting is named."""
 
-import subprocess
-import sys
-
 import pytest
 
 from evrig.instruments import load_rig
@@ -100,21 +97,14 @@ def test_missing_devices_do_not_keep_the_others_from_being_tested(emulated):
     assert findings["sync to the event camera"].status == "skipped"
 
 
-def test_with_no_hardware_every_device_is_listed_with_what_to_do():
-    command = [
-        sys.executable,
-        "-m",
-        "evrig.app",
-        "check",
-        "--rig",
-        "ti2-dvxplorer",
-    ]  # no emulator has been there
-    result = subprocess.run(command, capture_output=True, text=True)
-    failures = [line for line in result.stdout.splitlines() if line.startswith("FAILED")]
+def test_with_no_hardware_every_device_is_listed_with_what_to_do(evrig, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "2000")  # a line for each device
+    result = evrig("check", "--rig", "ti2-dvxplorer")
+    failures = [line for line in result.out.splitlines() if line.startswith("FAILED")]
     wired = [settings for settings in load_rig("ti2-dvxplorer").devices.values() if not settings.manual]
-    assert result.returncode == 1 and len(failures) == len(wired) == 7
+    assert result.status == 1 and len(failures) == len(wired) == 7
     assert [line for line in failures if "install" not in line and "plug" not in line] == []
-    assert "simulated" not in result.stdout and "Traceback" not in result.stderr
+    assert "simulated" not in result.out and "Traceback" not in result.err
 
 
 @pytest.mark.parametrize("name", ["cerna-dvxplorer", "imx636"])
