@@ -9,7 +9,15 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
+from evrig.analysis.figures import (
+    COLOUR_MAPS,
+    MAX_LEGEND_ENTRIES,
+    OUTLINE_COLOUR,
+    Figure,
+    Picture,
+    Plot,
+    Series,
+)
 
 STYLE: Any = {
     "text.parse_math": False,  # users' text stays text
@@ -23,7 +31,6 @@ STYLE: Any = {
     "svg.fonttype": "none",
 }
 NARROW_INCHES, WIDE_INCHES, HEIGHT_INCHES = 4.6, 9.4, 3.5
-MAX_LEGEND_ENTRIES = 12
 MAX_NAMED_OUTLINES = 40
 
 
@@ -92,7 +99,7 @@ def _draw_series(axes: Any, series: Series, colour: str) -> None:
         axes.bar(
             x,
             y,
-            0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8,
+            series.bar_width(),
             color=colour,
             label=label,
         )

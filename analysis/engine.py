@@ -15,7 +15,7 @@ from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.analysis.storage import StoredResult, Summary, plain, write_result
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import file_name, now, numbered, publish_folder, require_empty
+from evrig.recordings.files import file_name, now, numbered, publish_folder, require_empty, unused
 from evrig.recordings.parameters import parse
 from evrig.recordings.readers import Options
 from evrig.recordings.recording import Recording
@@ -90,7 +90,7 @@ def _publish(draft: Path, folder: Path, summary: Summary, may_number: bool) -> P
     if _is_up_to_date(folder, summary):
         return folder
     if may_number:
-        folder = next(candidate for candidate in numbered(folder) if not candidate.exists())
+        folder = unused(folder)
     publish_folder(draft, folder, last="summary.json")
     return folder
 

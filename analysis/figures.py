@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#888888")
 ON_COLOUR, OFF_COLOUR = "#00B450", "#E040E0"
 OUTLINE_COLOUR = "#FFD84D"
+MAX_LEGEND_ENTRIES = 12
 MAX_POINTS = 8000
 
 
@@ -24,6 +25,10 @@ class Series:
     colour: int | str | None = None  # a place in COLOURS, or "#rrggbb"; by default the series' own place
     low: ArrayLike | None = None
     high: ArrayLike | None = None
+
+    def bar_width(self) -> float:
+        places = np.unique(np.asarray(self.x, float))
+        return 0.8 * float(np.diff(places).min()) if len(places) > 1 else 0.8
 
     def colour_at(self, place: int) -> str:
         if isinstance(self.colour, str):

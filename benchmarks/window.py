@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from measuring import table
-from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+from measuring import table, wait
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from evrig.app.window.analysis_jobs import Job
@@ -40,13 +40,6 @@ class Paints(QObject):
         return False
 
 
-def wait(condition=lambda: False, seconds=120):
-    loop, timer, deadline = QEventLoop(), QTimer(interval=5), time.perf_counter() + seconds
-    timer.timeout.connect(lambda: (condition() or time.perf_counter() > deadline) and loop.quit())
-    timer.start()
-    loop.exec()
-
-
 def start_up_s():
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, "-c", UNTIL_PAINTED], stdout=subprocess.PIPE) as child:
@@ -70,7 +63,7 @@ def many_runs(home):
 def use_firehose(window, events_per_s):
     camera = {"driver": "_firehose:Firehose", "events_per_s": events_per_s}
     window.link.open(load_rig("virtual", {"event_camera": camera}))
-    wait(lambda: window.link.devices)
+    wait(lambda: window.link.devices, seconds=120)
     window.link.call(jobs.set_light, 1)
     wait(seconds=3)
 
@@ -101,7 +94,7 @@ def blocked_ms(window, source):
     timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
     timer.start()
     window.protocol_pane.start(jobs.run, "record", {"duration_s": 15, "analysis": "none"}, None)
-    wait(lambda: not window.link.is_busy)
+    wait(lambda: not window.link.is_busy, seconds=120)
     assert not window.protocol_pane.error.text()
     return np.diff(ticks) * 1000
 
@@ -114,7 +107,7 @@ def main(home):
     window = shown_window()
     started = time.perf_counter()
     window.begin()
-    wait(lambda: len(window.runs_pane.shown) == RUNS)
+    wait(lambda: len(window.runs_pane.shown) == RUNS, seconds=120)
     rows.append([f"{RUNS} runs listed (s)", "under 1", time.perf_counter() - started])
     seconds = 1800 if "--full" in sys.argv else 60
     rate, before_mb, after_mb = live_view(window, seconds)

@@ -83,7 +83,7 @@ class Plan:
 
 def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find: CalibrationFinder) -> Plan:
     """A value that the protocol does not take goes to the run's labels, or else to its analysis."""
-    own, labels, rest = _sort(values, protocol.model)
+    own, label_values, rest = _sort(values, protocol.model)
     if any(field.is_required() and name not in own for name, field in protocol.model.model_fields.items()):
         _refuse_unknown(rest, protocol.model, Labels)  # a misspelling is the likelier cause
     params = parse(protocol.model, own)
@@ -101,9 +101,10 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
         raise BadInput(
             f"the {analysis.name} analysis is for runs of its own protocol, not of {protocol.name}"
         )
-    _check_shape_files(parse(model, rest), rig)
-    analysis_params = parse(model, rest).model_dump(mode="json", exclude_unset=True)
-    rig = _with_specimen(rig, parse(Labels, labels), params)
+    analysis_params = parse(model, rest)
+    _check_shape_files(analysis_params, rig)
+    labels = parse(Labels, label_values)
+    rig = _with_specimen(rig, labels, params)
 
     rehearsal = Rehearsal(rig, find)
     try:
@@ -117,9 +118,9 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
         protocol=protocol,
         rig=rig,
         params=params,
-        labels=parse(Labels, labels),
+        labels=labels,
         analysis=analysis.name if analysis else None,
-        analysis_params=analysis_params,
+        analysis_params=analysis_params.model_dump(mode="json", exclude_unset=True),
         find_calibration=find,
         steps=rehearsal.steps,
         first_timeline=rehearsal.first_timeline,

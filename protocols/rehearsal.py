@@ -49,7 +49,6 @@ class Rehearsal(Rig):
         self.frame_bytes = 0
         self.largest_frame_bytes = 0
         self.calibrations: dict[str, Calibration] = {}
-        self.made: list[str] = []
         self.questions: list[str] = []
         self._port = ""
         self._first_is_auxiliary = False
@@ -65,8 +64,7 @@ class Rehearsal(Rig):
             self.calibrations[kind.protocol] = self._find_calibration(kind)  # type: ignore[arg-type]
         return self.calibrations[kind.protocol]  # type: ignore[return-value]
 
-    def store(self, calibration: Calibration) -> None:
-        self.made.append(calibration.protocol)
+    def store(self, calibration: Calibration) -> None: ...
 
     def wait(self, seconds: float) -> None:
         if not 0 <= seconds < np.inf:

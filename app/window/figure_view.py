@@ -8,14 +8,21 @@ import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt, Signal
 
-from evrig.analysis.figures import COLOUR_MAPS, OUTLINE_COLOUR, Figure, Picture, Plot, Series
+from evrig.analysis.figures import (
+    COLOUR_MAPS,
+    MAX_LEGEND_ENTRIES,
+    OUTLINE_COLOUR,
+    Figure,
+    Picture,
+    Plot,
+    Series,
+)
 from evrig.app.window.image_view import ScaleBar, colour_table
 from evrig.app.window.plot_parts import Axis, band, legend
 from evrig.app.window.shapes import Shape
 from evrig.app.window.theme import colours, legible
 from evrig.app.window.widgets import as_text
 
-MAX_LEGEND_ENTRIES = 12
 MAX_NAMED_OUTLINES = 60
 CLICK_SCREEN_PX = 8
 MARGIN_PX = 12
@@ -97,7 +104,7 @@ class FigureView(pg.PlotWidget):
         if not np.isfinite(x + y).any():
             return None
         if series.style == "bars":
-            width = 0.8 * np.diff(np.unique(x)).min() if len(np.unique(x)) > 1 else 0.8
+            width = series.bar_width()
             self.addItem(
                 item := pg.BarGraphItem(x=x, height=np.nan_to_num(y), width=width, brush=colour, pen=colour)
             )
