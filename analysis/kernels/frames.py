@@ -1,5 +1,6 @@
 """Reduce a recording's frames, one at a time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,15 @@ def frame_times_s(recording: Recording) -> NDArray[np.float64]:
 
 
 def mean_frame(recording: Recording) -> NDArray[np.float32]:
-    total: Any = None
-    for frame in recording.frames():
-        total = frame.image.astype(float) if total is None else np.add(total, frame.image, out=total)
-    return (total / len(recording.frame_times)).astype(np.float32)
+    return mean_image(recording.images())
+
+
+def mean_image(images: Iterable[NDArray[Any]]) -> NDArray[np.float32]:
+    total, count = np.zeros(()), 0
+    for image in images:
+        total = np.add(total, image, out=total if count else None, dtype=float)
+        count += 1
+    return (total / count).astype(np.float32)
 
 
 def frame_trace(recording: Recording, mask: Mask) -> NDArray[np.float64]:

@@ -80,3 +80,12 @@ def test_a_result_is_never_replaced(tmp_path):
 def test_text_in_a_table_is_never_a_formula(tmp_path):
     write_table({"=name": ["=1+1", "plain"], "value": [-1, 2]}, tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text("utf-8").splitlines() == ["'=name,value", "'=1+1,-1", "plain,2"]
+
+
+def test_the_sliver_that_clock_drift_leaves_joins_the_last_bin_with_its_events(tmp_path):
+    recording = saved(tmp_path / "r.h5", scattered(100_000, seconds=3)).cut(0, 2.0003)
+    result = analyze("activity", recording, out=tmp_path / "out")
+    assert len(result.table("rate")) == 200
+    assert (
+        result.table("rate")["events"].sum() == result.image("accumulated").sum() == recording.counts.events
+    )
