@@ -31,6 +31,12 @@ class Step:
     frames: Recording
 
     @property
+    def is_sound(self) -> bool:
+        """Lost events would lower its rate, and saturated frames its ΔF/F₀."""
+        saturated = any("saturated" in problem for problem in self.frames.metadata.problems)
+        return not (saturated or self.events.metadata.event_gaps)
+
+    @property
     def counted_us(self) -> tuple[int, int]:
         """Whole cycles, after the pixels have settled."""
         clock = self.events.metadata.clock
@@ -68,7 +74,7 @@ class Sweep:
         self.conditions = _steps(by_role["condition"])
         if not (calibration and self.conditions and by_role["locate"] and by_role["dark"]):
             raise BadInput(f"{run.path} holds no finished condition of a characterize run")
-        self.references = _steps(by_role["reference"])
+        self.references = [step for step in _steps(by_role["reference"]) if step.is_sound]
         self.calibration = IrradianceCalibration.model_validate(calibration)
         self.dark_counts = float(mean_frame(by_role["dark"][0]).mean())
         locate = by_role["locate"][0]
@@ -116,6 +122,7 @@ class Sweep:
             "events": int(on + off),
             "on_events": int(on),
             "duration_ms": (stop_us - start_us) / 1000,
+            "used": step.is_sound,
             "problems": "; ".join(dict.fromkeys(problems)),
         }
 

@@ -37,11 +37,16 @@ def summarize(run: Run, params: "Characterization") -> Result:
     for step in sweep.conditions:
         report_progress(len(rows) / len(sweep.conditions))
         rows.append(sweep.row(step, counted))
-    steps = pd.DataFrame(rows)
+    played = pd.DataFrame(rows)
+    steps, spoilt = played[played["used"]], int((~played["used"]).sum())
+    if spoilt:
+        result.notes.append(f"{spoilt} steps lost events or have saturated frames, and are left out.")
     background = statistics.backgrounds(steps, int(counted.sum()))
     table = statistics.conditions(steps, background)
     if not len(table):
-        raise BadInput(f"{run.path} holds no finished condition with modulated light yet")
+        raise BadInput(
+            f"{run.path} holds no usable condition with modulated light. {''.join(result.notes)}".strip()
+        )
     targets = sorted(set(params.target_sbrs))
     minimums = statistics.minimum_dffs(table, targets)
     advice = statistics.recommendations(minimums, table, targets[len(targets) // 2])
@@ -49,7 +54,11 @@ def summarize(run: Run, params: "Characterization") -> Result:
     thresholds = sorted(set(table["threshold"]))
     main = thresholds[len(thresholds) // 2]
     clearest = max(
-        (step for step in sweep.conditions if step.tags["threshold"] == main and step.tags["dff"]),
+        (
+            step
+            for step in sweep.conditions
+            if step.is_sound and step.tags["threshold"] == main and step.tags["dff"]
+        ),
         key=lambda step: (step.tags["irradiance_uw_mm2"], step.tags["dff"]),
     )
     result.numbers |= {
@@ -65,7 +74,7 @@ def summarize(run: Run, params: "Characterization") -> Result:
         "min_dff": minimums,
         "conditions": table,
         "background": background.drop(columns="bound"),
-        "steps": steps,
+        "steps": played,
     }
     result.images = {
         "roi": roi.astype(np.uint8),

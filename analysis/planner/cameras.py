@@ -28,7 +28,7 @@ def fit_pixels(steps: pd.DataFrame, pixels: int, frequency_hz: float) -> pd.Data
     """
     steps = steps.assign(off_hz=1000 * (steps["events"] - steps["on_events"]) / steps["duration_ms"] / pixels)
     rows = []
-    for setting, group in steps.dropna(subset="dff").groupby(SETTING):
+    for setting, group in steps[steps["used"]].dropna(subset="dff").groupby(SETTING):
         steady, strongest = group[group["set_dff"] == 0], group[group["set_dff"] == group["set_dff"].max()]
         per_swing = (strongest["off_hz"].mean() - steady["off_hz"].mean()) / frequency_hz
         if per_swing >= FEWEST_PER_SWING:

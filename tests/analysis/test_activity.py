@@ -4,7 +4,7 @@ import pytest
 from evrig.analysis import analyze
 from evrig.analysis.kernels.binning import count_image, time_bins
 from evrig.analysis.storage import write_table
-from evrig.recordings import BadInput, Events
+from evrig.recordings import BadInput, Events, open_recording
 from evrig.recordings.metadata import EventSetup, Metadata
 from evrig.recordings.recorder import Recorder
 
@@ -83,7 +83,7 @@ def test_text_in_a_table_is_never_a_formula(tmp_path):
 
 
 def test_the_sliver_that_clock_drift_leaves_joins_the_last_bin_with_its_events(tmp_path):
-    recording = saved(tmp_path / "r.h5", scattered(100_000, seconds=3)).cut(0, 2.0003)
+    recording = open_recording(saved(tmp_path / "r.h5", scattered(100_000, seconds=3))).cut(0, 2.0003)
     result = analyze("activity", recording, out=tmp_path / "out")
     assert len(result.table("rate")) == 200
     assert (
