@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from glob import escape
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from evrig.analysis.catalog import load_analysis
 from evrig.analysis.engine import analyze
 from evrig.analysis.executors import finished_jobs
 from evrig.analysis.result import Result
-from evrig.analysis.storage import StoredResult, Summary, write_result
+from evrig.analysis.storage import StoredResult, Summary, single_values, write_result
 from evrig.analysis.worker import failure
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import file_name, now, require_empty, unused
@@ -63,8 +62,6 @@ def analyze_many(
         analysis=analysis.name,
         source=f"{len(sources)} sources",
         simulated=False,
-        made=now(),
-        software_version=version("evrig"),
         fingerprint=COMBINED,
         parameters=values.model_dump(mode="json"),
     )
@@ -135,10 +132,7 @@ def _combine(outcomes: list[Outcome], summary: Summary, folder: Path) -> StoredR
         row: dict[str, Any] = {"source": str(outcome.source), "status": outcome.status}
         if found := outcome.result:
             row |= {"sample": found.summary.sample, "simulated": found.summary.simulated}
-            numbers = {
-                name: value for name, value in found.numbers.items() if not isinstance(value, list | dict)
-            }
-            row |= {name: value for name, value in numbers.items() if name not in row}
+            row |= {name: value for name, value in single_values(found.numbers).items() if name not in row}
             row |= {"notes": " | ".join(found.summary.notes), "result": str(found.path)}
         rows.append(row | {"error": failure(outcome.error) if outcome.error else ""})
     tables = {COMBINED: pd.DataFrame(rows).convert_dtypes()}

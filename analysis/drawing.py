@@ -17,6 +17,7 @@ from evrig.analysis.figures import (
     Picture,
     Plot,
     Series,
+    thinned,
 )
 
 STYLE: Any = {
@@ -69,7 +70,7 @@ def _has_legend(plot: Plot) -> bool:
 
 def _draw_plot(axes: Any, plot: Plot) -> None:
     for place, series in enumerate(plot.series):
-        _draw_series(axes, series, series.colour_at(place))
+        _draw_series(axes, thinned(series), series.colour_at(place))
     if plot.spans:
         ranges = [(start, stop - start) for start, stop in plot.spans]
         axes.broken_barh(
@@ -96,13 +97,7 @@ def _draw_series(axes: Any, series: Series, colour: str) -> None:
     x, y = np.asarray(series.x, float), np.asarray(series.y, float)
     label = series.label or None
     if series.style == "bars":
-        axes.bar(
-            x,
-            y,
-            series.bar_width(),
-            color=colour,
-            label=label,
-        )
+        axes.bar(x, y, series.bar_width(), color=colour, label=label)
     else:
         line = {"dashed": "--", "points": ""}.get(series.style, "-")
         marker = "o" if series.style in ("points", "both") else ""
@@ -155,9 +150,7 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
         )
     if picture.x_label:
         axes.set(xlabel=picture.x_label, ylabel=picture.y_label)
-        if (abs(bottom - top), abs(right - left)) == picture.image.shape[
-            :2
-        ]:  # a matrix has whole rows and columns
-            axes.locator_params(integer=True)
+        if (abs(bottom - top), abs(right - left)) == picture.image.shape[:2]:
+            axes.locator_params(integer=True)  # a matrix has whole rows and columns
     else:
         axes.set_axis_off()

@@ -1,21 +1,20 @@
 """Run an analysis on a run or a file, and write its result whole or not at all."""
 
-import hashlib
-import json
 import tempfile
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from evrig.analysis.catalog import Analysis, load_analysis
+from evrig.analysis.fingerprint import fingerprint
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
-from evrig.analysis.storage import StoredResult, Summary, plain, write_result
+from evrig.analysis.storage import StoredResult, Summary, plain, single_values, write_result
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import file_name, now, numbered, publish_folder, require_empty, unused
+from evrig.recordings.files import file_name, numbered, publish_folder, require_empty, unused
 from evrig.recordings.parameters import parse
 from evrig.recordings.readers import Options
 from evrig.recordings.recording import Recording
@@ -47,9 +46,7 @@ def analyze(
         source=str(source.path.absolute()),
         sample=source.record.sample if isinstance(source, Run) else "",
         simulated=source.simulated,
-        made=now(),
-        software_version=version("evrig"),
-        fingerprint=_fingerprint(analysis, source, values),
+        fingerprint=fingerprint(analysis, source, values),
         parameters=values.model_dump(mode="json"),
     )
     may_number = may_number or not out
@@ -77,6 +74,13 @@ def analyze_run(run: Run) -> StoredResult | None:
     return analyze(run.record.analysis, run, run.record.analysis_parameters)
 
 
+def load_libraries() -> None:
+    """What nearly every analysis needs, for a process with time to spare. It takes longer than a small one."""
+    for name in ("evrig.analysis.report", "scipy.ndimage", "tifffile"):
+        import_module(name)
+    import_module("numba.core.registry").cpu_target.target_context.refresh()
+
+
 def default_folder(name: str, source: Run | Recording) -> Path:
     return (
         source.path / "analysis" / name
@@ -100,19 +104,6 @@ def _is_up_to_date(folder: Path, summary: Summary) -> bool:
         return StoredResult(folder).summary.fingerprint == summary.fingerprint
     except BadInput:
         return False
-
-
-def _fingerprint(analysis: Analysis, source: Run | Recording, values: BaseModel) -> str:
-    paths = source.recording_paths() if isinstance(source, Run) else [source.path]
-    paths += [value for _, value in values if isinstance(value, Path)]
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()]
-    state = (
-        source.status
-        if isinstance(source, Run)
-        else (source.shape, source.span_us, source.metadata.model_dump_json(), str(source.options))
-    )
-    facts = analysis.name, version("evrig"), values.model_dump(mode="json"), stamps, state
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 def _write(
@@ -139,9 +130,7 @@ def _write(
         part = summary.model_copy(update={"source": str(recording.path.absolute())})
         _write_one(result, part, _source_notes(recording), folder / recording.path.stem)
         parts.append(recording.path.stem)
-        rows[-1] |= {
-            name: value for name, value in plain(result.numbers).items() if not isinstance(value, list | dict)
-        }
+        rows[-1] |= single_values(plain(result.numbers))
     if not parts:
         raise BadInput(notes[-1])
     overview = Result({"recordings": len(parts)}, {"recordings": rows})

@@ -45,7 +45,7 @@ def _client(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise EvrigError('a scheduler needs dask: pip install "evrig[cluster]"') from None
+        raise EvrigError("a scheduler needs dask; `python start.py setup cluster` installs it") from None
     try:
         return Client(scheduler, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

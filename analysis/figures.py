@@ -68,9 +68,7 @@ class Picture:
     value_label: str = ""  # shows a colour bar
     outlines: list[Outline] = field(default_factory=list)
     um_per_px: float | None = None  # shows a scale bar
-    extent: tuple[float, float, float, float] | None = (
-        None  # left, right, top, bottom edge; by default, pixels
-    )
+    extent: tuple[float, float, float, float] | None = None  # left, right, top and bottom edge
     x_label: str = ""  # shows axes, and stretches the image to fill them
     y_label: str = ""
     wide: bool = False
@@ -142,15 +140,15 @@ def box_plot(place: int, values: ArrayLike) -> list[Series]:
 
 
 def thinned(series: Series) -> Series:
-    """A long line with only the extremes of each stretch, which looks the same."""
+    """A long line with only the extremes of each stretch and a gap of it, which looks the same."""
     y = np.asarray(series.y, float)
     if len(y) <= MAX_POINTS or series.style not in ("line", "dashed"):
         return series
     stretch = -(-2 * len(y) // MAX_POINTS)
     rows = np.pad(y, (0, -len(y) % stretch), mode="edge").reshape(-1, stretch)
-    places = (
-        np.column_stack([rows.argmin(axis=1), rows.argmax(axis=1)]) + stretch * np.arange(len(rows))[:, None]
-    )
+    lowest, highest = np.fmin(rows, np.inf).argmin(axis=1), np.fmax(rows, -np.inf).argmax(axis=1)
+    gap = np.where(np.isnan(rows).any(axis=1), np.isnan(rows).argmax(axis=1), lowest)
+    places = np.array([lowest, highest, gap]) + stretch * np.arange(len(rows))
     kept = np.unique(np.minimum(places, len(y) - 1))
     x, low, high = (
         None if v is None else np.asarray(v, float)[kept] for v in (series.x, series.low, series.high)

@@ -30,7 +30,7 @@ def write_report(summary: Summary, figures: list[Figure], tables: Mapping[str, A
         summary=summary,
         figures=[embedded(figure, summary.simulated) for figure in figures],
         tables={
-            name: (list(frame.columns), list(frame.itertuples(index=False)))
+            name: (list(frame.columns), frame.to_dict("split")["data"])
             for name, frame in frames.items()
             if len(frame) <= MAX_ROWS and len(frame.columns) <= MAX_COLUMNS
         },

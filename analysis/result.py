@@ -19,7 +19,5 @@ class Result:
     images: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # NAME.tif
     figures: list[Figure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the reader must know before trusting the rest
-    files: dict[str, Callable[[Path], None]] = field(
-        default_factory=dict
-    )  # by file name, for what must stream
+    files: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # by name, for what must stream
     um_per_px: float | None = None  # of the images

@@ -4,14 +4,17 @@ import dataclasses
 import json
 import math
 from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from evrig.analysis.figures import Figure, Outline, Picture, Plot, Series, thinned
+from evrig.analysis.figures import Figure, Outline, Picture, Plot, Series
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
+from evrig.recordings.files import now
 from evrig.recordings.metadata import Stored
 
 FORMAT_VERSION = 1
@@ -26,8 +29,8 @@ class Summary(Stored):
     source: str
     sample: str = ""
     simulated: bool
-    made: datetime
-    software_version: str
+    made: datetime = Field(default_factory=now)
+    software_version: str = Field(default_factory=lambda: version("evrig"))
     fingerprint: str  # of the source, the parameters and the software: equal means up to date
     parameters: dict[str, Any]
     numbers: dict[str, Any] = {}
@@ -44,6 +47,8 @@ class StoredResult:
             self.summary = Summary.model_validate_json((self.path / "summary.json").read_bytes())
         except (OSError, ValueError):
             raise BadInput(f"{path} holds no result of an evrig analysis") from None
+        if self.summary.format_version > FORMAT_VERSION:
+            raise BadInput(f"{path} was written by a later evrig, {self.summary.software_version}")
 
     @property
     def numbers(self) -> dict[str, Any]:
@@ -87,6 +92,11 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def single_values(numbers: dict[str, Any]) -> dict[str, Any]:
+    """Those that fit a table's cell."""
+    return {name: value for name, value in numbers.items() if not isinstance(value, list | dict)}
+
+
 def write_table(table: Any, path: Path) -> None:
     """Text that a spreadsheet would take for a formula gets an apostrophe."""
     import pandas as pd
@@ -127,14 +137,8 @@ def write_result(result: Result, summary: Summary, folder: Path) -> None:
         write_image(image, folder / f"{name}.tif", result.um_per_px, summary.simulated)
     for name, write in result.files.items():
         write(folder / name)
-    figures = [
-        dataclasses.replace(figure, series=list(map(thinned, figure.series)))
-        if isinstance(figure, Plot)
-        else figure
-        for figure in result.figures
-    ]
-    _write_figures(figures, folder / "figures.npz")
-    write_report(summary, figures, result.tables, folder)
+    _write_figures(result.figures, folder / "figures.npz")
+    write_report(summary, result.figures, result.tables, folder)
     (folder / "summary.json").write_text(summary.model_dump_json(indent=2), encoding="utf-8")
 
 
