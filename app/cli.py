@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -54,5 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
         first not in COMMANDS and first[0] != "-" and (Path(first).exists() or Path(first).suffix)
     ):
         arguments = ["window", *arguments]
+    else:  # searching the libraries for garbage, as they load and at the exit, takes a fifth of a short command
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     with user_errors():
         cli(arguments, prog_name="evrig")

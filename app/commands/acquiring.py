@@ -1,12 +1,18 @@
 """Commands that record."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evrig.app.commands.options import OutOption, ParamsOption, RigOption, SetOption, gather_values, say
+from evrig.app.commands.options import OutOption, ParamsOption, RigOption, SetOption, gather_values
 from evrig.app.commands.queueing import resume_queue
+from evrig.app.commands.terminal import analysis_progress, show_result
+
+if TYPE_CHECKING:
+    from evrig.instruments.rig_file import RigFile
 
 DEMO = {"duration_s": 1.0, "settle_s": 0.5, "repeats": 1, "reference_every": 0, "sample": "demo"}
 
@@ -42,7 +48,6 @@ def resume(
     ] = False,
 ) -> None:
     """Carry on with a run or a queue that was cut short. Finished steps are kept."""
-    from evrig.app.commands.watching import in_rig_process
     from evrig.instruments.rig_file import RigFile
     from evrig.protocols import jobs
     from evrig.recordings.parameters import parse
@@ -52,7 +57,7 @@ def resume(
         resume_queue(run)
         return
     rig = parse(RigFile, read_record(run).rig, f"the rig stored in {run}")
-    _analyse(in_rig_process(rig, jobs.resume, run, repeat_stimuli))
+    _record_and_analyse(rig, jobs.resume, run, repeat_stimuli)
 
 
 def demo(out: OutOption = None) -> None:
@@ -65,28 +70,38 @@ def demo(out: OutOption = None) -> None:
 
 
 def _acquire(protocol: str, rig: str, values: dict[str, Any], out: Path | None) -> Path:
-    from evrig.app.commands.watching import in_rig_process
     from evrig.instruments.rig_file import load_rig
     from evrig.protocols import jobs
 
-    return _analyse(in_rig_process(load_rig(rig), jobs.run, protocol, values, out))
+    return _record_and_analyse(load_rig(rig), jobs.run, protocol, values, out)
 
 
-def _analyse(path: Path) -> Path:
-    from evrig.analysis.engine import analyze_run
+def _record_and_analyse(rig: "RigFile", job: Callable[..., Path], *arguments: Any) -> Path:
+    from evrig.analysis.engine import analyze_run, load_libraries
+    from evrig.app.commands.watching import in_rig_process
     from evrig.recordings.errors import EvrigError, describe
-    from evrig.recordings.run import Run
+    from evrig.recordings.run import Run, read_record
 
-    finished = Run(path)
-    print(f"run: {path}" + (" (simulated)" if finished.simulated else ""), flush=True)
+    loading: list[Future[None]] = []
+
+    def load_for(run: Path) -> None:
+        if read_record(run).analysis:
+            load_libraries()
+
+    def load_meanwhile(kind: str, progress: Any) -> None:
+        if kind == "progress" and not loading:
+            loading.append(loader.submit(load_for, progress.run))
+
+    with ThreadPoolExecutor(1) as loader:
+        finished = Run(in_rig_process(rig, job, *arguments, on_message=load_meanwhile))
+        print(f"run: {finished.path}" + (" (simulated)" if finished.simulated else ""), flush=True)
     try:
-        result = analyze_run(finished)
+        with analysis_progress():
+            result = analyze_run(finished)
     except Exception as error:
         raise EvrigError(
             f"the run is complete and safe, but its analysis failed: {describe(error)}"
         ) from error
     if result:
-        for note in result.summary.notes:
-            say(f"note: {note}")
-        print(f"report: {result.report}", flush=True)
-    return path
+        show_result(result)
+    return finished.path

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evrig.app.commands.options import OutOption, ParamsOption, ReadOption, SetOption, gather_values, say
+from evrig.app.commands.options import OutOption, ParamsOption, ReadOption, SetOption, gather_values
+from evrig.app.commands.terminal import analysis_progress, say, show_result
 
 if TYPE_CHECKING:
     from evrig.analysis.batch import Outcome
-    from evrig.analysis.storage import StoredResult
 
 
 def analyze(
@@ -33,7 +33,9 @@ def analyze(
     values, options = gather_values(params, settings), gather_values(None, read)
     sources = [found for source in sources for found in _expanded(source)]
     if len(sources) == 1 and not scheduler:
-        _show(engine.analyze(analysis, sources[0], values, out, options))
+        with analysis_progress():
+            result = engine.analyze(analysis, sources[0], values, out, options)
+        show_result(result)
         return
 
     from evrig.analysis.batch import analyze_many
@@ -58,10 +60,4 @@ def _show_outcome(outcome: "Outcome") -> None:
 
     say(f"{outcome.source}: {outcome.status}" + (f": {failure(outcome.error)}" if outcome.error else ""))
     if outcome.result:
-        _show(outcome.result)
-
-
-def _show(result: "StoredResult") -> None:
-    for note in result.summary.notes:
-        say(f"note: {note}")
-    print(f"report: {result.report}", flush=True)
+        show_result(outcome.result)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evrig.app.commands.options import ParamsOption, ReadOption, SetOption, gather_values, say
+from evrig.app.commands.options import ParamsOption, ReadOption, SetOption, gather_values
+from evrig.app.commands.terminal import say
 
 
 def convert(

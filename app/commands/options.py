@@ -1,13 +1,14 @@
 """What the commands share: options, values and exit statuses."""
 
 import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from evrig.app.commands.terminal import say
 
 RigOption = Annotated[str, typer.Option("--rig", metavar="RIG", help="A shipped rig's name, or a TOML file.")]
 ParamsOption = Annotated[Path | None, typer.Option("--params", metavar="FILE.toml", help="Parameters.")]
@@ -21,11 +22,6 @@ ReadOption = Annotated[
 ]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="FOLDER", help="A new or empty folder.")]
 FAILED, BAD_INPUT = 1, 2
-
-
-def say(text: str, end: str = "\n") -> None:
-    with suppress(OSError):  # a run does not stop because nobody reads its progress
-        print(text, end=end, file=sys.stderr, flush=True)
 
 
 @contextmanager

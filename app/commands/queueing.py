@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evrig.app.commands.options import RigOption, say
+from evrig.app.commands.options import RigOption
+from evrig.app.commands.terminal import say
 
 if TYPE_CHECKING:
     from evrig.instruments.rig_file import RigFile
