@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from evrig.analysis.engine import analyze_run
 from evrig.analysis.kernels.binning import time_bins
-from evrig.analysis.stimulation.reconstruction import sd_images
+from evrig.analysis.stimulation.images import sd_images
 from evrig.instruments import Devices, load_rig
 from evrig.instruments.virtual.bench import Bench
 from evrig.protocols import plan
@@ -67,7 +67,7 @@ def accuracy(seed, folder):
     lights = [organoid.scatter(organoid.fluorophore * organoid.scatter(shares)) for shares in lit]
     rises = np.array([[(light * mask).sum() / (resting * mask).sum() for mask in masks] for light in lights])
     expected = rises / rises.diagonal()[:, None]
-    frames, events = (result.table(name).to_numpy()[:, 1:] for name in ("crosstalk", "crosstalk_events"))
+    frames, events = (result.table(name).to_numpy()[:, 1:] for name in ("crosstalk", "peak_dff_events"))
     clear = (expected >= FAINT) & (expected < 1)
     dmd = rig.projector
     return (
@@ -76,7 +76,7 @@ def accuracy(seed, folder):
         int(clear.sum()),
         100 * np.abs(frames / expected - 1)[clear].max(),
         np.abs(frames - expected)[expected < FAINT].max(initial=0),
-        np.abs(events - expected).max(),
+        result.numbers["lamp_mw_mm2"] / organoid.lamp_mw_mm2,
         all((matrix.argmax(axis=1) == np.arange(len(rois))).all() for matrix in (frames, events)),
     )
 
@@ -97,9 +97,10 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         os.environ["EVRIG_HOME"], folder = name, Path(name)
         header = ["seed: DMD", "worst landing (px)", f"pairs over {FAINT}", "their worst error (%)"]
-        header += ["worst error of the rest", "worst error from events", "lit ROI strongest"]
-        seeds = range(200, 230 if "--full" in sys.argv else 210)
-        table("Light and crosstalk against the truth", header, [accuracy(seed, folder) for seed in seeds])
+        header += ["worst error of the rest", "lamp, found over true", "lit ROI strongest"]
+        seeds = range(300, 330 if "--full" in sys.argv else 310)
+        title = "Light and crosstalk against the truth (targets: 1 px, and 10 %)"
+        table(title, header, [accuracy(seed, folder) for seed in seeds])
 
         seconds, megabytes = command("run", "stimulate", "--rig", "virtual", "--out", folder / "default")
         recording = Run(folder / "default").recordings()[0]

@@ -6,9 +6,8 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import pdtrik
 
-from evrig.analysis.stimulation.stimuli import Stimuli, StoredRois
 from evrig.analysis.stimulation.traces import roi_counts, unusable_pixels
 from evrig.instruments.timeline import Timeline
 from evrig.protocols.closed_loop import ClosedLoop
@@ -42,6 +41,7 @@ def watch_and_fire(rig: Rig, params: ClosedLoop) -> None:
     if rig.rehearsing:
         apart_s = max(params.refractory_ms, params.pulse_ms + params.blanking_ms) / 1000
         rig.spend(pulse_mj_mm2 * min(most_pulses, params.duration_s // apart_s + 1))
+    found.count_lamp(rig, params.baseline_s + params.duration_s)
 
     record = partial(rig.record, threshold=params.threshold)
     baseline = record("baseline", Timeline(duration_s=params.baseline_s), tags={"auxiliary": True})
@@ -50,15 +50,8 @@ def watch_and_fire(rig: Rig, params: ClosedLoop) -> None:
     watched = rois[place]
     watched.flat[rule["masked"]] = False
     brightness = found.projection.brightness(rois)
-    stimuli = Stimuli(
-        rois=StoredRois.of(rois),
-        um_per_px=rig.file.event_um_per_px,
-        pulse_s=pulse_s,
-        period_s=params.duration_s,
-        dose_mj_mm2={number: pulse_mj_mm2 * brightness[number] for number in lit},
-        dark=found.dark,
-        whole_field_counts=found.whole_field_counts,
-    )
+    doses_mj_mm2 = {number: pulse_mj_mm2 * brightness[number] for number in lit}
+    stimuli = found.stimuli(rig, params, period_s=params.duration_s, dose_mj_mm2=doses_mj_mm2)
     loop = {"watched_roi": params.watched_roi, "trigger_per_ms": rule["events"] / params.window_ms}
     tags = {"stimuli": stimuli.model_dump(mode="json"), "loop": loop | {"window_ms": params.window_ms}}
 
@@ -89,5 +82,5 @@ def _rule(baseline: Recording, watched: Masks, params: ClosedLoop) -> dict[str, 
         events = params.trigger_per_ms * params.window_ms
     else:
         counts = roi_counts(baseline, watched, masked, 1000 / params.window_ms)[1][0, 1]
-        events = max(stats.poisson.isf(FALSE_ALARMS, np.median(counts) + 1), LEAST_PIXEL_SHARE * len(pixels))
+        events = max(pdtrik(1 - FALSE_ALARMS, np.median(counts) + 1), LEAST_PIXEL_SHARE * len(pixels))
     return {"events": math.ceil(events - 1e-9), "masked": pixels[masked.flat[pixels]].tolist()}

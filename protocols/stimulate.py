@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from evrig.analysis.stimulation.stimuli import Pulse, Stimuli, StoredRois
+from evrig.analysis.stimulation.stimuli import Pulse
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import MAX_SAMPLES, Array, PulseTrain, Samples
@@ -80,28 +80,19 @@ def stimulate(rig: Rig, params: Stimulate) -> None:
     rois, shares = found.rois, roi_shares(params, found.rois.numbers)
     trials = schedule(params, rois.numbers)
     patterns = {group: found.projection.pattern(rois, group, shares) for group in set(trials)}
-    stimuli = Stimuli(
-        rois=StoredRois.of(rois),
-        um_per_px=rig.file.event_um_per_px,
-        pulse_s=params.pulse_ms / 1000,
+    stimuli = found.stimuli(
+        rig,
+        params,
         period_s=period_s,
         dose_mj_mm2=pulse_doses_mj_mm2(rig.file, params, found.projection.brightness(rois)),
-        dark=found.dark,
-        whole_field_counts=found.whole_field_counts,
-        frame_share_of_peak=_share_of_peak(rig.file, params, found.frames.exposure_s)
-        if found.frames
-        else None,
+        frame_share_of_peak=found.frames and _share_of_peak(rig.file, params, found.frames.exposure_s),
         pulses_in_run=len(trials),
     )
 
+    longest_s = min(params.step_s, rig.file.limits.max_recording_s) - 2 * LEAD_S
+    most = int(np.clip(longest_s / period_s, 1, MAX_PULSES_IN_A_STEP))
+    found.count_lamp(rig, len(trials) * period_s + math.ceil(len(trials) / most) * LEAD_S)
     # A step that was paused or cut is followed by one that begins with the first pulse it cannot have fired.
-    most = int(
-        np.clip(
-            (min(params.step_s, rig.file.limits.max_recording_s) - 2 * LEAD_S) / period_s,
-            1,
-            MAX_PULSES_IN_A_STEP,
-        )
-    )
     done, attempts = 0, count(1)
     while done < len(trials):
         groups = trials[done : done + most]

@@ -17,6 +17,11 @@ class Targeting(Parameters):
     excitation_mw_mm2: float = Field(0.5, gt=0, description="At the sample, at a pulse's peak")
     pulse_ms: float = Field(200, ge=1, le=60_000)
     cameras: Literal["both", "events", "frames"] = "both"
+    lamp_mw_mm2: float | None = Field(
+        None,
+        ge=0,
+        description="Steady light that bypasses the DMD, for the dose; empty to measure it against the LED",
+    )
     cell_um: float = Field(13, ge=2, le=200, description="Diameter of the cells to find", **ADVANCED)
     look_share: float = Field(
         0.1,

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from evrig.analysis.figures import Plot, Series
+from evrig.analysis.kernels.roi_traces import trace_table
 from evrig.analysis.result import Result
 from evrig.analysis.stimulation import panels
-from evrig.analysis.stimulation.measuring import trace_table
 from evrig.analysis.stimulation.stimuli import Stimuli
 from evrig.analysis.stimulation.traces import Traces, event_traces, frame_traces, roi_counts, unusable_pixels
 from evrig.analysis.stimulation.trials import Trials
@@ -52,7 +52,8 @@ def review(run: Run, params: "Reconstruction") -> Result:
         if recording.frame_count:
             frames, mean = frame_traces(recording, stimuli, to_frames)
             result.images = {"mean_frame": mean, **result.images}
-            tables["traces"] = pd.DataFrame(trace_table(frames.time_s, frames.dff, rois.numbers))
+            if frames:
+                tables["traces"] = pd.DataFrame(trace_table(frames.time_s, frames.dff, rois.numbers))
         for name, table in tables.items():
             parts[name].append(table.assign(time_s=table["time_s"] + start_s))
         answered.append(
@@ -66,9 +67,11 @@ def review(run: Run, params: "Reconstruction") -> Result:
     result.tables["rois"] = {
         "roi": rois.numbers,
         "dose_mj_mm2": [len(fired) * stimuli.dose_mj_mm2.get(number, 0) for number in rois.numbers],
+        "lamp_dose_mj_mm2": [stimuli.lamp_mw_mm2 * start_s] * len(rois),
     }
     result.numbers = {
         **loop,
+        "lamp_mw_mm2": stimuli.lamp_mw_mm2,
         "bursts": len(decisions),
         "pulses_fired": len(fired),
         "decisions": decisions["decision"].value_counts().to_dict(),

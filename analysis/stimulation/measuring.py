@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from evrig.analysis.kernels.roi_traces import trace_table
+from evrig.analysis.kernels.thresholds import thresholds_of
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.analysis.stimulation import panels
+from evrig.analysis.stimulation.images import sd_images, write_movie
 from evrig.analysis.stimulation.pulses import Block, Pulses, read_blocks
-from evrig.analysis.stimulation.reconstruction import sd_images, write_movie
 from evrig.analysis.stimulation.responses import (
     Crosstalk,
     fall_with_distance,
@@ -23,7 +25,6 @@ from evrig.analysis.stimulation.responses import (
 from evrig.analysis.stimulation.traces import (
     Array,
     Traces,
-    event_steps,
     event_traces,
     frame_traces,
     unusable_pixels,
@@ -55,11 +56,13 @@ def measure(run: Run, params: "Stimulation") -> Result:
     frames = _camera("sCMOS", "", blocks, _read_frames(blocks, calibration, result), params)
     events = _camera("events", "_events" * bool(frames), blocks, _read_events(blocks, params, result), params)
     if not (cameras := [camera for camera in (frames, events) if camera]):
-        raise BadInput(f"{run.path} holds neither frames nor events from its pulses")
+        raise BadInput(
+            f"{run.path} holds no events from its pulses, and no frames in which the ROIs are unsaturated"
+        )
     pulses = Pulses(blocks, [camera.trials for camera in cameras])
     crosstalks = [Crosstalk(camera.trials, pulses) for camera in cameras]
 
-    _add_pulses(result, pulses, blocks[0], events)
+    _add_pulses(result, pulses, blocks, events)
     result.tables["responses"] = responses = tested_responses(cameras[0].trials, pulses, params.significance)
     result.numbers |= {"tests": responses["p"].count(), "significant": responses["significant"].sum()}
     for camera, crosstalk in zip(cameras, crosstalks, strict=True):
@@ -69,7 +72,8 @@ def measure(run: Run, params: "Stimulation") -> Result:
             f"traces{camera.suffix}": trace_table(camera.time_s, camera.dff, rois.numbers),
             f"trial_averages{camera.suffix}": trial_averages(camera.trials, pulses),
         }
-        result.figures.append(panels.crosstalk_matrix(camera.name, crosstalk, pulses))
+        if camera is cameras[0] or np.isfinite(crosstalk.shares[~crosstalk.lit]).any():
+            result.figures.append(panels.crosstalk_matrix(camera.name, crosstalk, pulses))
     result.figures += panels.field_pictures(result, rois)
     _add_crosstalk(result, cameras, crosstalks, rois)
     result.figures.append(panels.timing(pulses))
@@ -89,10 +93,6 @@ def measure(run: Run, params: "Stimulation") -> Result:
     return result
 
 
-def trace_table(time_s: Array, dff: Array, numbers: list[int]) -> dict[str, Any]:
-    return {"time_s": time_s} | {f"roi_{number}": row for number, row in zip(numbers, dff, strict=True)}
-
-
 def _read_frames(blocks: list[Block], calibration: DmdCalibration, result: Result) -> list[Traces | None]:
     found: list[Traces | None] = [None] * len(blocks)
     for place, block in enumerate(blocks):
@@ -100,6 +100,10 @@ def _read_frames(blocks: list[Block], calibration: DmdCalibration, result: Resul
         if block.recording.frame_count:
             found[place], mean = frame_traces(block.recording, block.stimuli, calibration.events_to_frames())
             result.images = {"mean_frame": mean, **result.images}
+            if not found[place]:
+                result.notes.append(
+                    f"The frames of {block.recording.path.name} are left out: a ROI saturates them."
+                )
     return found
 
 
@@ -110,9 +114,9 @@ def _read_events(blocks: list[Block], params: "Stimulation", result: Result) -> 
         report_progress(0.3 + 0.6 * place / len(blocks))
         if not (recording := block.recording).counts.events:
             continue
-        masked, steps = unusable_pixels(recording), event_steps(recording, params.contrast)
+        masked, thresholds = unusable_pixels(recording), thresholds_of(recording, params.contrast)
         found[place] = event_traces(recording, block.stimuli, masked, params.rate_hz, params.contrast)
-        sd = sd_images(recording, masked, params.rate_hz, params.blur_px) * (steps[1] - steps[0]) / 2
+        sd = sd_images(recording, masked, params.rate_hz, params.blur_px) * np.log1p(thresholds.contrast)
         if params.movie_s and not seconds:
             region = block.stimuli.rois.masks().bounds(panels.MARGIN_PX)
             movie = partial(write_movie, recording, masked, region, params.rate_hz, params.movie_s)
@@ -122,7 +126,7 @@ def _read_events(blocks: list[Block], params: "Stimulation", result: Result) -> 
             **result.images,
             **dict(zip(("sd", "sd_detrended"), np.sqrt(variance / seconds), strict=True)),
         }
-        result.numbers["contrast"] = np.expm1((steps[1] - steps[0]) / 2)
+        result.numbers |= {"contrast": thresholds.contrast, "contrast_from": thresholds.origin}
     return found
 
 
@@ -145,9 +149,11 @@ def _camera(
     return Camera(name, suffix, time_s[rising], dff[:, rising], trials)
 
 
-def _add_pulses(result: Result, pulses: Pulses, first: Block, events: Camera | None) -> None:
+def _add_pulses(result: Result, pulses: Pulses, blocks: list[Block], events: Camera | None) -> None:
+    stimuli = blocks[0].stimuli
+    lamp_mj_mm2 = stimuli.lamp_mw_mm2 * sum(block.length_s for block in blocks)
     result.tables["pulses"] = table = pulses.table(events.trials if events else None)
-    rois = first.stimuli.rois.masks()
+    rois = stimuli.rois.masks()
     by_roi = table.groupby("roi")["dose_mj_mm2"].agg(["count", "sum"]).reindex(rois.numbers, fill_value=0)
     result.tables["rois"] = {
         "roi": rois.numbers,
@@ -155,15 +161,17 @@ def _add_pulses(result: Result, pulses: Pulses, first: Block, events: Camera | N
         "area_px": list(map(len, rois.pixels)),
         "pulses": by_roi["count"].to_numpy(),
         "dose_mj_mm2": by_roi["sum"].to_numpy(),
+        "lamp_dose_mj_mm2": [lamp_mj_mm2] * len(rois),
     }
     result.numbers |= {
         "rois": len(rois),
-        "frame_share_of_peak": first.stimuli.frame_share_of_peak,
-        "pulses_planned": first.stimuli.pulses_in_run,
+        "frame_share_of_peak": stimuli.frame_share_of_peak,
+        "pulses_planned": stimuli.pulses_in_run,
         "pulses_fired": len(pulses.all),
         "pulses_missed": pulses.missed.sum(),
         "worst_onset_error_ms": table["error_ms"].abs().max(),
-        "highest_roi_dose_mj_mm2": by_roi["sum"].max(),
+        "lamp_mw_mm2": stimuli.lamp_mw_mm2,
+        "highest_roi_dose_mj_mm2": by_roi["sum"].max() + lamp_mj_mm2,
     }
 
 
@@ -186,7 +194,8 @@ def _add_crosstalk(result: Result, cameras: list[Camera], crosstalks: list[Cross
         "crosstalk_sigma_um": fall[1] if fall else None,
     }
     shares = {camera.name: pairs[f"crosstalk{camera.suffix}"] for camera in cameras}
-    result.figures.append(panels.fall(pairs["distance_um"], shares, fall))
+    if len(rows):
+        result.figures.append(panels.fall(pairs["distance_um"], shares, fall))
 
 
 def _doubts(cameras: list[Camera], crosstalk: Crosstalk, pulses: Pulses) -> list[str]:
@@ -204,6 +213,6 @@ def _doubts(cameras: list[Camera], crosstalk: Crosstalk, pulses: Pulses) -> list
         )
     if cameras[0].name == "events":
         notes.append(
-            "There are no frames, so all is from events, which understate changes under one threshold."
+            "There are no frames, so all is from events, and crosstalk under one threshold is left empty."
         )
     return notes

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from evrig.analysis.figures import Outline, Picture, Plot, Series
+from evrig.analysis.figures import Picture, Plot, Series
+from evrig.analysis.kernels.roi_traces import roi_outlines
 from evrig.analysis.result import Result
 from evrig.analysis.stimulation.pulses import Pulses
 from evrig.analysis.stimulation.responses import Crosstalk, target_name
@@ -20,10 +21,7 @@ MOST_SPANS = 2000
 def field_pictures(result: Result, rois: Masks) -> list[Picture]:
     region = rois.bounds(MARGIN_PX)
     edges = region.x - 0.5, region.x + region.width - 0.5, region.y - 0.5, region.y + region.height - 0.5
-    outlines = [
-        Outline(max(rois.outlines(index), key=len), f"roi_{number}")
-        for index, number in enumerate(rois.numbers)
-    ]
+    outlines = roi_outlines(rois)
     words = {
         "mean_frame": ("ROIs", "The mean sCMOS frame, in event-camera pixels.", "counts"),
         "sd_detrended": (
@@ -64,7 +62,7 @@ def crosstalk_matrix(camera: str, crosstalk: Crosstalk, pulses: Pulses) -> Pictu
         f"Crosstalk: {camera}",
         crosstalk.shares,
         "heat",
-        caption + "Events miss what stays under one threshold." * (camera == "events"),
+        caption + "Grey: under one threshold." * (camera == "events"),
         limits=(0, highest),
         value_label="share",
         extent=(0.5, columns + 0.5, 0.5, rows + 0.5),
@@ -74,7 +72,11 @@ def crosstalk_matrix(camera: str, crosstalk: Crosstalk, pulses: Pulses) -> Pictu
 
 
 def fall(distances_um: Array, shares: dict[str, Array], fit: tuple[float, float] | None) -> Plot:
-    series = [Series(distances_um, values, camera, "points") for camera, values in shares.items()]
+    series = [
+        Series(distances_um, values, camera, "points")
+        for camera, values in shares.items()
+        if np.isfinite(values).any()
+    ]
     if fit:
         along_um = np.linspace(distances_um.min(), distances_um.max(), 400)
         curve = fit[0] * np.exp(-0.5 * (along_um / fit[1]) ** 2)

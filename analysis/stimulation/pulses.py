@@ -27,6 +27,7 @@ class Block:
     recording: Recording
     stimuli: Stimuli  # with only those pulses that may have been fired
     start_s: float
+    length_s: float
 
     @property
     def onsets_s(self) -> Array:
@@ -45,7 +46,9 @@ def read_blocks(run: Run) -> list[Block]:
             stimuli = Stimuli.model_validate(recording.metadata.tags["stimuli"])
             length_s = min(played_s.get(recording.path.name, np.inf), recording.metadata.duration_s or 0)
             if fired := [pulse for pulse in stimuli.pulses if pulse.onset_s <= length_s]:
-                blocks.append(Block(recording, stimuli.model_copy(update={"pulses": fired}), start_s))
+                blocks.append(
+                    Block(recording, stimuli.model_copy(update={"pulses": fired}), start_s, length_s)
+                )
                 start_s += length_s
     if not blocks:
         raise BadInput(f"{run.path} holds no pulse of the stimulate protocol")
@@ -74,6 +77,8 @@ class Pulses:
         self.numbers = list(blocks[0].stimuli.rois.runs)
         self.all: list[Pulse] = [pulse for block in blocks for pulse in block.stimuli.pulses]
         self.targets: list[Group] = sorted({pulse.rois for pulse in self.all} - {()})
+        self._aims = {group: place for place, group in enumerate([*self.targets, ()])}
+        self._aim_of = np.array([self._aims[pulse.rois] for pulse in self.all])
         self.planned_s = np.concatenate([block.start_s + block.onsets_s for block in blocks])
         self.measured_s = np.concatenate([block.start_s + measured_onsets_s(block) for block in blocks])
         self.status = np.full(len(self.all), "not recorded", object)
@@ -88,7 +93,7 @@ class Pulses:
         return [self.numbers.index(number) for number in target]
 
     def aimed_at(self, target: Group) -> Chosen:
-        return np.array([pulse.rois == target for pulse in self.all])
+        return np.asarray(self._aim_of == self._aims[target])
 
     def given(self, target: Group) -> Chosen:
         """Those that go into the averages."""

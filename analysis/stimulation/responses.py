@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from evrig.analysis.kernels.significance import holm
 from evrig.analysis.stimulation.pulses import CLEAR, Group, Pulses
 from evrig.analysis.stimulation.traces import Array
-from evrig.analysis.stimulation.trials import Trials, mean, rises, standard_error
+from evrig.analysis.stimulation.trials import Trials, mean, p_of_rise, standard_error
 
 WORST_CONDITION = 30  # unmixing magnifies noise by up to this
 
@@ -19,7 +19,7 @@ def target_name(target: Group) -> Any:
 
 
 class Crosstalk:
-    """By [target, ROI]. A target whose own light was not seen has a row of NaN in `shares`."""
+    """By [target, ROI]. `shares` is NaN where a target's own light was not seen, or a rise is too small to measure."""
 
     def __init__(self, trials: Trials, pulses: Pulses) -> None:
         self._pulses = pulses
@@ -28,11 +28,14 @@ class Crosstalk:
         for row, target in enumerate(pulses.targets):
             chosen, lit = pulses.given(target) & trials.whole, pulses.places(target)
             if chosen.any() and pulses.are_measured_by(trials):
-                self.peaks[row], errors = np.array(trials.average(chosen))[..., trials.peak(chosen, lit)]
+                rises = trials.rises(chosen, lit)
+                self.peaks[row], errors = rises.mean(axis=0), standard_error(rises)
                 own = self.peaks[row, lit].mean()
                 if own > CLEAR * trials.noise[lit].mean() / np.sqrt(chosen.sum()):
                     self.shares[row], self.errors[row] = self.peaks[row] / own, errors / own
         self.lit = np.array([np.isin(pulses.numbers, target) for target in pulses.targets])
+        too_small = ~self.lit & (np.abs(self.peaks) < trials.least_dff)
+        self.shares[too_small] = self.errors[too_small] = np.nan
 
     def table(self, values: Array) -> dict[str, Any]:
         columns = {
@@ -47,7 +50,7 @@ class Crosstalk:
 
     def outshone(self) -> list[Group]:
         """The targets that a ROI beside them outdid."""
-        rows = np.where(self.lit, 0, self.shares).max(axis=1) >= 1
+        rows = np.nanmax(np.where(self.lit, 0, self.shares), axis=1) >= 1
         return [target for target, beaten in zip(self._pulses.targets, rows, strict=True) if beaten]
 
     def unmixed(self, dff: Array) -> Array | None:
@@ -89,7 +92,7 @@ def tested_responses(trials: Trials, pulses: Pulses, significance: float) -> pd.
                     "standard_error": standard_error(responses),
                     "share_above_3_sd": (responses > 3 * trials.noise).mean(axis=0),
                     "against": "sham" if len(shams) >= 2 else "baseline",
-                    "p": rises(responses, shams),
+                    "p": p_of_rise(responses, shams),
                 }
                 parts.append(pd.DataFrame(columns))
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame({"p": []})

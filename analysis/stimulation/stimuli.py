@@ -42,6 +42,7 @@ class Stimuli(Stored):
     period_s: float
     dose_mj_mm2: dict[int, float]  # that one pulse gives each ROI which it lights
     dark: bool  # no lamp lights the sample between the pulses
+    lamp_mw_mm2: float = 0  # steady light that bypasses the DMD
     whole_field_counts: dict[int, float] = {}  # in a frame, if the pulse's peak lit every mirror
     frame_share_of_peak: float | None = None  # what the brightest frame averages of a pulse
     pulses: list[Pulse] = []

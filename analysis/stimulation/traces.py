@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from evrig.analysis.kernels.affine import Matrix, shift, warp_image, warp_labels
+from evrig.analysis.kernels.affine import Matrix, shift, warp_image
 from evrig.analysis.kernels.binning import bin_count, count_image, label_counts
 from evrig.analysis.kernels.hot_pixels import hot_pixels
+from evrig.analysis.kernels.roi_traces import frame_means
+from evrig.analysis.kernels.thresholds import thresholds_of
 from evrig.analysis.stimulation.stimuli import Stimuli
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.roi_files import Masks
 from evrig.recordings.rois import Mask
-from evrig.recordings.sensor_maps import sensor_maps
 
 Array = NDArray[np.float64]
 MAX_VALUES = 50_000_000
@@ -32,45 +32,41 @@ class Traces:
     exposure_s: float
     dff: Array  # [ROI, sample]
     least_noise: Array  # what counting allows, for each ROI
+    least_dff: float = 0  # a smaller change is not measured
 
 
-def frame_traces(recording: Recording, stimuli: Stimuli, to_frames: Matrix) -> tuple[Traces, NDArray[Any]]:
-    """With the mean frame, in event-camera pixels."""
+def frame_traces(
+    recording: Recording, stimuli: Stimuli, to_frames: Matrix
+) -> tuple[Traces | None, NDArray[Any]]:
+    """With the mean frame, in event pixels. Pixels that ever saturate are left out; None if most of a ROI's do."""
     setup, sync, clock = recording.metadata.frames, recording.metadata.sync, recording.metadata.clock
     assert setup and sync and clock
     rois, shape = stimuli.rois.masks(), (setup.region.height, setup.region.width)
     to_region = shift(-setup.region.x, -setup.region.y) @ to_frames
-    means = sparse.vstack([_mean_of(warp_labels(mask, to_region, shape)) for mask in rois]).tocsr()
-    numbers = np.rint((recording.frame_times.t_us - clock.start_us) / (1e6 + clock.drift_ppm) / sync.period_s)
-    counts, total = np.full((len(rois), int(numbers[-1]) + 1), np.nan), np.zeros(shape)
-    for number, image in zip(numbers.astype(int), recording.images(), strict=True):
-        counts[:, number] = means @ image.ravel() - setup.dark_counts
+    total, usable = np.zeros(shape), np.ones(shape, bool)
+    for image in recording.images():
         total += image
+        usable &= image < setup.full_scale
+    mean = warp_image(total / recording.frame_count - setup.dark_counts, np.linalg.inv(to_region), rois.shape)
+    means = frame_means(rois.pixels, rois.shape[1], to_region, usable)
+    if not np.diff(means.indptr).all():
+        return None, mean
+    numbers = np.rint((recording.frame_times.t_us - clock.start_us) / (1e6 + clock.drift_ppm) / sync.period_s)
+    counts, used = np.full((len(rois), int(numbers[-1]) + 1), np.nan), np.unique(means.indices)
+    means = means[:, used]
+    for number, image in zip(numbers.astype(int), recording.images(), strict=True):
+        counts[:, number] = means @ image.ravel()[used] - setup.dark_counts
     time_s = sync.period_s * np.arange(counts.shape[1]) + setup.exposure_s / 2
     baseline = _baseline(time_s, counts, stimuli, max(QUIET_S, sync.period_s))
     whole_field = np.array([[stimuli.whole_field_counts[number]] for number in rois.numbers])
     dff = (counts - baseline) / np.maximum(whole_field if stimuli.dark else baseline, 1)
-    mean = warp_image(total / len(numbers) - setup.dark_counts, np.linalg.inv(to_region), rois.shape)
     return Traces(time_s, sync.period_s, setup.exposure_s, dff, np.zeros(len(rois))), mean
 
 
-def _mean_of(mask: Mask) -> Any:
-    return sparse.csr_array(mask.reshape(1, -1)) / max(mask.sum(), 1)
-
-
 def unusable_pixels(recording: Recording) -> Mask:
-    maps = sensor_maps(recording)
+    faulty = thresholds_of(recording, None).faulty
     hot = hot_pixels(count_image(recording.events(), recording.shape).sum(axis=0), recording.duration_s)
-    return hot | maps.hot | maps.dead if maps else hot
-
-
-def event_steps(recording: Recording, contrast: float | None) -> tuple[float, float]:
-    """In ln(light), for an OFF and for an ON event."""
-    if contrast is None and (maps := sensor_maps(recording)):
-        return -float(np.median(maps.off)), float(np.median(maps.on))
-    assert recording.metadata.events
-    step = float(np.log1p(contrast or recording.metadata.events.nominal_contrast or np.nan))
-    return -step, step
+    return hot if faulty is None else hot | faulty
 
 
 def roi_counts(recording: Recording, rois: Masks, masked: Mask, rate_hz: float) -> tuple[Array, Array]:
@@ -94,12 +90,15 @@ def event_traces(
     recording: Recording, stimuli: Stimuli, masked: Mask, rate_hz: float, contrast: float | None
 ) -> Traces:
     """The naive reconstruction: a running sum of events, less the leak's drift."""
-    rois, steps = stimuli.rois.masks(), np.array(event_steps(recording, contrast))
+    rois, steps = (
+        stimuli.rois.masks(),
+        np.median(thresholds_of(recording, contrast).steps, axis=(1, 2)) * [-1, 1],
+    )
     time_s, counts = roi_counts(recording, rois, masked, rate_hz)
     areas = np.array([max(np.count_nonzero(~masked.flat[pixels]), 1) for pixels in rois.pixels])
     level = np.cumsum(steps @ counts, axis=1) / areas[:, None]
     dff = np.expm1(level - _baseline(time_s, level, stimuli, QUIET_S))
-    return Traces(time_s, time_s[0], 0, dff, np.sqrt(1 + areas / 50) * steps[1] / areas)
+    return Traces(time_s, time_s[0], 0, dff, np.sqrt(1 + areas / 50) * steps[1] / areas, np.expm1(steps[1]))
 
 
 def _without_overlap(rois: Masks) -> Sequence[list[int]]:

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import stdtr
 
 from evrig.analysis.stimulation.traces import Array, Traces
 
 PIXEL_LAG_S = 0.03  # how long dim event pixels may trail the light
 NOISE_LAG_S = 0.1
+RESTING_S = 0.3  # after a pulse, for which samples may add to its baseline
 Chosen = NDArray[np.bool_]
 
 
@@ -25,6 +26,7 @@ class Trials:
     during: Chosen  # the samples that see the pulse
     after: Chosen  # those between its end and the next
     noise: Array  # of one sample, for each ROI
+    least_dff: float  # a smaller change is not measured
     from_frames: bool
 
     @classmethod
@@ -46,9 +48,8 @@ class Trials:
         dff = np.concatenate(rows)
         dff -= mean(dff[..., :before], axis=-1)[..., None]
         during = (offsets >= 0) & (offsets * step_s < pulse_s + lag_s - 1e-4 * step_s)
-        return cls(
-            time_s, dff, during, (offsets >= 0) & ~during, _noise([traces for traces, _ in parts]), half_s > 0
-        )
+        noise = _noise([traces for traces, _ in parts])
+        return cls(time_s, dff, during, (offsets >= 0) & ~during, noise, traces.least_dff, half_s > 0)
 
     @cached_property
     def whole(self) -> Chosen:
@@ -63,6 +64,19 @@ class Trials:
         """The sample at which the lit ROIs are brightest. All are read there: their own peaks would be noise's."""
         course = self.average(chosen)[0][list(lit)].mean(axis=0)
         return int(np.where(self.during & np.isfinite(course), course, -np.inf).argmax())
+
+    def rises(self, chosen: Chosen, lit: Sequence[int]) -> Array:
+        """[pulse, ROI] at the lit ROIs' peak, by least squares on their course, so that every sample counts."""
+        dff = self.dff[chosen & self.whole]
+        # Where a ROI is back at rest after the pulse, those samples steady its baseline.
+        resting = self.after & (self.time_s <= self.time_s[self.during][-1] + RESTING_S + 1e-9)
+        level = np.nan_to_num(mean(dff[..., resting], axis=-1))
+        is_back = np.abs(level.mean(axis=0)) < 3 * self.noise * np.sqrt(2 / len(dff))
+        weight = resting.sum() / (resting.sum() + np.argmax(self.during))
+        dff = dff[..., self.during] - (weight * is_back * level)[..., None]
+        course = dff[:, list(lit)].mean(axis=(0, 1))
+        shape = np.maximum(course / course.max(), 0) if course.max() > 0 else np.ones(len(course))
+        return np.asarray(dff @ shape / (shape @ shape))
 
 
 def mean(values: Array, axis: int) -> Array:
@@ -86,11 +100,11 @@ def _noise(parts: Sequence[Traces]) -> Array:
     return np.maximum(spread, traces.least_noise)
 
 
-def rises(responses: Array, shams: Array) -> Array:
-    """One-sided p for each ROI, from [trial, ROI]: Welch's test against two shams or more, else against zero."""
-    if len(responses) < 2:
-        return np.full(responses.shape[1], np.nan)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        if len(shams) >= 2:
-            return stats.ttest_ind(responses, shams, equal_var=False, alternative="greater").pvalue
-        return stats.ttest_1samp(responses, 0, alternative="greater").pvalue
+def p_of_rise(responses: Array, shams: Array) -> Array:
+    """One-sided, for each ROI, from [trial, ROI]: Welch's t-test against two shams or more, else against zero."""
+    groups = [responses, shams] if len(shams) >= 2 else [responses]
+    variances = [standard_error(group) ** 2 for group in groups]
+    rise = responses.mean(axis=0) - (shams.mean(axis=0) if len(shams) >= 2 else 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spread = sum(each**2 / (len(group) - 1) for each, group in zip(variances, groups, strict=True))
+        return np.asarray(stdtr(sum(variances) ** 2 / spread, -rise / np.sqrt(sum(variances))))

@@ -7,11 +7,12 @@ import tifffile
 from evrig.protocols import Control
 from evrig.protocols.control import RunAborted
 from evrig.protocols.runner import carry_on, plan, start
-from evrig.recordings.errors import BadInput
+from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.roi_files import read_masks, write_imagej
 
 QUICK = {"pulse_ms": 100, "period_ms": 200, "repeats": 2}
 IN_TURN = [(1,), (2,), (3,)] * 2
+LOOK_MJ_MM2 = 0.01
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def test_rois_are_lit_as_asked_and_patterns_change_in_the_dark(
     run = start(planned, tmp_path, opener=seen)
     assert seen.lit_discs() == expected
     assert not seen.changed_while_lit and seen.ends_dark and not run.info()["problems"]
-    assert planned.dose_mj_mm2 == pytest.approx(len(expected) * 0.5 * 0.1 / 2)
+    assert planned.dose_mj_mm2 == pytest.approx(len(expected) * 0.5 * 0.1 / 2 + LOOK_MJ_MM2)
 
 
 def test_a_shuffled_order_lights_each_roi_once_in_each_repeat(rig, witness, discs, tmp_path):
@@ -123,5 +124,22 @@ def test_a_pause_lets_the_pulse_end_and_holds_the_rest_in_darkness(then, rig, wi
             start(planned, tmp_path, control, seen)
         run = carry_on(tmp_path, repeat_stimuli=True, opener=seen)
     assert set(held) == {(2, True)} and seen.lit_discs() == IN_TURN
-    looking_mj_mm2 = next(entry["dose_mj_mm2"] for entry in run.journal() if entry["event"] == "measured")
-    assert run.record.dose_mj_mm2 - looking_mj_mm2 == pytest.approx(planned.dose_mj_mm2)
+    before_mj_mm2 = next(entry["dose_mj_mm2"] for entry in run.journal() if entry.get("name") == "lamp dose")
+    assert run.record.dose_mj_mm2 - before_mj_mm2 == pytest.approx(planned.dose_mj_mm2 - LOOK_MJ_MM2)
+
+
+def test_a_lamp_counts_towards_the_limit_before_any_pulse(rig, witness, discs, tmp_path):
+    file, seen, params = rig(limits={"max_dose_mj_mm2": 0.5}), witness(), {"rois": discs} | QUICK
+    with pytest.raises(BadInput, match="past the rig's limit"):
+        plan("stimulate", file, params | {"lamp_mw_mm2": 0.45})
+    with pytest.raises(EvrigError, match="past the rig's limit"):
+        start(plan("stimulate", file, params), tmp_path, opener=seen)
+    assert not seen.flashes
+
+
+@pytest.mark.parametrize("tissue", [{"depth_um": 0}, {"width_um": 60, "height_um": 50}])
+def test_tissue_without_cells_is_not_lit(tissue, rig, witness, tmp_path):
+    seen = witness()
+    with pytest.raises(EvrigError, match="no cell was found"):
+        start(plan("stimulate", rig(settings={"cells": 0} | tissue)), tmp_path, opener=seen)
+    assert not seen.flashes

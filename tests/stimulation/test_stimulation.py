@@ -2,14 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 from scipy.signal import detrend
 
 from evrig.analysis import analyze
 from evrig.analysis.engine import analyze_run
 from evrig.analysis.kernels.affine import map_points
 from evrig.analysis.kernels.significance import holm
-from evrig.analysis.stimulation.reconstruction import sd_images
+from evrig.analysis.stimulation.images import sd_images
+from evrig.analysis.stimulation.trials import p_of_rise
 from evrig.protocols import Control
 from evrig.protocols.control import RunAborted
 from evrig.protocols.runner import carry_on, plan, start
@@ -43,13 +44,15 @@ def test_crosstalk_is_the_specimens_scattering(found):
     organoid, view, labels = seen.bench.specimen, seen.bench.specimen_view(0), result.image("rois")
     masks = [view.sees(labels == number, seen.views["event_camera"]) for number in range(1, 5)]
     resting = organoid.scatter(organoid.fluorophore)
-    lights = [organoid.scatter(organoid.fluorophore * organoid.scatter(mask)) for mask in masks]
+    lit = np.maximum(masks, 0.001)  # dark mirrors pass a thousandth
+    lights = [organoid.scatter(organoid.fluorophore * organoid.scatter(shares)) for shares in lit]
     rises = np.array([[(light * mask).sum() / (resting * mask).sum() for mask in masks] for light in lights])
     truth, others = rises / rises.diagonal()[:, None], ~np.eye(4, dtype=bool)
     assert truth[others].max() > 0.08
     assert matrix(result) == pytest.approx(truth, rel=0.1, abs=0.005)
     assert matrix(result)[others].sum() == pytest.approx(truth[others].sum(), rel=0.1)
-    for name in ("crosstalk", "crosstalk_events"):
+    assert np.isnan(matrix(result, "crosstalk_events")[others]).all()  # all are under one threshold
+    for name in ("crosstalk", "peak_dff_events"):
         assert matrix(result, name).argmax(axis=1).tolist() == [0, 1, 2, 3]
     assert all(0.2 < dff < 0.5 for dff in matrix(result, "peak_dff").diagonal())
     near = result.table("crosstalk_distance")
@@ -70,6 +73,7 @@ def test_pulses_are_on_time_and_their_dose_is_logged(found):
     assert pulses["planned_s"].to_numpy() == pytest.approx(0.5 + 0.5 * np.arange(16))
     assert pulses["measured_s"].to_numpy() == pytest.approx(pulses["planned_s"], abs=3e-4)
     assert result.table("rois")["dose_mj_mm2"].to_numpy() == pytest.approx(4 * 0.5 * 0.2 / 2, rel=0.1)
+    assert result.table("rois")["lamp_dose_mj_mm2"].to_numpy() == pytest.approx(0.45 * 8.5, rel=0.15)
 
 
 def test_only_light_makes_gfp_respond(found):
@@ -151,6 +155,23 @@ def test_the_sd_images_are_those_of_blurred_frames(found):
     assert np.allclose(plain, levels.std(axis=0), atol=1e-6)
     assert np.allclose(detrended, detrend(levels, axis=0).std(axis=0), atol=1e-6)
     assert found[0].image("reconstruction").shape[0] == 400
+
+
+@pytest.mark.parametrize("shams", [0, 4])
+def test_responses_get_students_or_welchs_p(shams):
+    responses, controls = (np.random.default_rng(n).normal(n / 9, n, (n, 3)) for n in (6, shams))
+    if shams:
+        expected = stats.ttest_ind(responses, controls, equal_var=False, alternative="greater")
+    else:
+        expected = stats.ttest_1samp(responses, 0, alternative="greater")
+    assert p_of_rise(responses, controls) == pytest.approx(expected.pvalue)
+
+
+def test_saturated_frames_are_left_out(rig, discs, tmp_path):
+    params = {"rois": discs, "repeats": 1, "exposure_ms": 90, "excitation_mw_mm2": 8}
+    result = analyze_run(start(plan("stimulate", rig(settings={"lamp_mw_mm2": 16}), params), tmp_path))
+    assert any("saturates" in note for note in result.summary.notes)
+    assert len(result.table("traces")) >= 200  # from the events, at 100 Hz
 
 
 def test_holms_correction():

@@ -1,4 +1,4 @@
-"""The naive reconstruction as images: each pixel's running sum of ON less OFF events."""
+"""Images of the naive reconstruction, which is each pixel's running sum of ON less OFF events."""
 
 from collections.abc import Iterator
 from pathlib import Path

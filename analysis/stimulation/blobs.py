@@ -1,5 +1,6 @@
-"""Find cell bodies in a still image."""
+"""Find cell bodies in a still image, where they are bright and round, and need not be active."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from skimage.feature import peak_local_max
 from evrig.recordings.roi_files import Masks
 from evrig.recordings.rois import Circle, Mask
 
-LEAST_CONTRAST = 8  # times the spread of the background, after filtering
+TIMES_TEXTURE = 8  # texture and noise rise to six times their own median height
+AROUND_RADII = 7  # how far from a blob the texture is judged
 FAINTEST_SHARE = 0.2  # of the brightest cell's contrast
 
 
-def find_cells(image: NDArray[Any], allowed: Mask, diameter_px: float, most: int) -> Masks:
+def find_blobs(image: NDArray[Any], allowed: Mask, diameter_px: float, most: int) -> Masks:
     """The `most` brightest blobs that lie wholly in `allowed`, cut at half their height, numbered from the left."""
     radius = diameter_px / 2
 
@@ -28,11 +30,18 @@ def find_cells(image: NDArray[Any], allowed: Mask, diameter_px: float, most: int
     inner = ndimage.distance_transform_edt(np.pad(allowed, 1))[1:-1, 1:-1] > radius
     if not inner.any():
         return Masks(image.shape, [], [])
-    noise = 1.48 * np.median(np.abs(image - fine)[inner]) / (1.2 * radius)  # what the filter leaves of it
-    floor = max(LEAST_CONTRAST * noise, FAINTEST_SHARE * blobs[inner].max())
+    floor = FAINTEST_SHARE * blobs[inner].max()
     peaks = peak_local_max(blobs * inner, max(round(radius), 1), threshold_abs=floor, exclude_border=False)
+    ground = ndimage.grey_opening(fine, int(4 * radius) | 1)
+    heights, reach = fine - ground, round(AROUND_RADII * radius)
+
+    def stands_out(y: int, x: int) -> bool:
+        around = slice(max(y - reach, 0), y + reach + 1), slice(max(x - reach, 0), x + reach + 1)
+        tissue = allowed[around] & (ground[around] >= ground[y, x] - abs(ground[y, x]) / 2)
+        return bool(heights[y, x] > max(TIMES_TEXTURE * np.median(heights[around][tissue]), 1))
+
     free, found = allowed.copy(), []
-    for y, x in peaks[:most]:
+    for y, x in islice((peak for peak in peaks if stands_out(*peak)), most):
         near = Circle(x, y, 1.6 * radius).mask(image.shape)
         half = (fine[y, x] + np.quantile(fine[near & allowed], 0.2)) / 2
         pieces, _ = ndimage.label(near & free & (fine > half))
