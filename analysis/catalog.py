@@ -11,25 +11,26 @@ from pydantic import BaseModel
 from evrig.recordings.registry import Registry
 from evrig.recordings.run import Run
 
-ANALYSES = Registry(
-    "analysis",
-    "evrig.analyses",
-    {
-        "activity": "evrig.analysis.activity:activity",
-        "calcium": "evrig.analysis.calcium:calcium",
-        "characterization": "evrig.analysis.characterization:characterization",
-        "flow": "evrig.analysis.flow:flow",
-        "beads": "evrig.analysis.beads:beads",
-        "stimulation": "evrig.analysis.stimulation:stimulation",
-        "decisions": "evrig.analysis.stimulation:decisions",
-        "dmd": "evrig.analysis.dmd:dmd",
-        "registration": "evrig.analysis.registration:registration",
-        "irradiance": "evrig.analysis.irradiance:irradiance",
-        "superres": "evrig.analysis.superres:superres",
-        "sensor": "evrig.analysis.sensor:sensor",
-        "planner": "evrig.analysis.planner:planner",
-    },
-)
+OF_EITHER_CAMERA = {
+    "activity": "evrig.analysis.activity:activity",
+    "flow": "evrig.analysis.flow:flow",
+}
+OF_EVENTS = {  # a dry run that records only frames is refused for these
+    "calcium": "evrig.analysis.calcium:calcium",
+    "beads": "evrig.analysis.beads:beads",
+    "superres": "evrig.analysis.superres:superres",
+}
+OF_RUNS = {
+    "characterization": "evrig.analysis.characterization:characterization",
+    "stimulation": "evrig.analysis.stimulation:stimulation",
+    "decisions": "evrig.analysis.stimulation:decisions",
+    "dmd": "evrig.analysis.dmd:dmd",
+    "registration": "evrig.analysis.registration:registration",
+    "irradiance": "evrig.analysis.irradiance:irradiance",
+    "sensor": "evrig.analysis.sensor:sensor",
+    "planner": "evrig.analysis.planner:planner",
+}
+ANALYSES = Registry("analysis", "evrig.analyses", OF_EITHER_CAMERA | OF_EVENTS | OF_RUNS)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Analysis:
     function: Callable[..., Any]
     model: type[BaseModel]
     takes_run: bool
+
+    @property
+    def needs_events(self) -> bool:
+        return self.name in OF_EVENTS
 
     @property
     def summary(self) -> str:

@@ -31,6 +31,7 @@ light = {{ driver = "_night_rig:WatchedLight", folder = '{folder}' }}
 timing = {{ driver = "virtual" }}
 frame_camera = {{ driver = "virtual", width = 64, height = 64, offset_um = [0, 0] }}
 power_meter = {{ driver = "virtual" }}
+{tables}
 
 [event_camera]
 driver = "_night_rig:WatchedCamera"
@@ -42,9 +43,9 @@ offset_um = [0, 0]
 """
 
 
-def write_rig(folder, limits="retries = 2", camera=""):
+def write_rig(folder, limits="retries = 2", camera="", tables=""):
     folder.mkdir(parents=True, exist_ok=True)
-    text = RIG.format(name=folder.name, folder=folder, limits=limits, camera=camera)
+    text = RIG.format(name=folder.name, folder=folder, limits=limits, camera=camera, tables=tables)
     (folder / "rig.toml").write_text(text, encoding="utf-8")
     return folder / "rig.toml"
 

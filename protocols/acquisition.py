@@ -1,7 +1,6 @@
 """Play one step on the devices and record it. Whatever happens, the light goes off first and the data is kept."""
 
 import contextlib
-import shutil
 from bisect import bisect
 from collections.abc import Callable
 from pathlib import Path
@@ -10,47 +9,24 @@ from typing import Any
 import numpy as np
 
 from evrig.instruments.devices import Devices
-from evrig.instruments.interfaces import DeviceError, Image, Port, Readout
+from evrig.instruments.interfaces import DeviceError, Readout
 from evrig.protocols.control import Control
-from evrig.protocols.onset import Onset
-from evrig.protocols.step import Step
+from evrig.protocols.disk import check_disk
+from evrig.protocols.gates import Gates
+from evrig.protocols.light import Cutoff, route_light
+from evrig.protocols.step import Frames, Step
 from evrig.recordings.block_log import SUFFIX
 from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import EvrigError
-from evrig.recordings.metadata import FrameSetup, Metadata
+from evrig.recordings.metadata import Metadata
 from evrig.recordings.recorder import Recorder
-from evrig.recordings.rois import Mask
 
 HEALTH_INTERVAL_S = 0.25
 SILENCE_S = 3.0  # past its due time, a device that has sent nothing has stalled
 SHORTEST_DRAIN_S, LONGEST_DRAIN_S = 0.03, 1.0  # for what is still on its way when the Timeline ends
 WATCH_INTERVAL_S = 0.01  # the longest; a real rig is polled more often anyway
-SATURATED_SHARE = 1e-4  # a frame's few hot pixels are not saturation
-NO_SIGNAL_COUNTS = 30
-
-
-class DiskFull(EvrigError):
-    """The run stops while what it has written can still be sealed."""
-
-
-def check_disk(folder: Path, needed_bytes: float, reserve_gb: float) -> None:
-    free_bytes = shutil.disk_usage(folder).free
-    if free_bytes < needed_bytes + reserve_gb * 1e9:
-        raise DiskFull(
-            f"the disk has {free_bytes / 1e9:.3g} GB free, and {needed_bytes / 1e9:.3g} GB are needed "
-            f"beside the reserve of {reserve_gb:g} GB (disk_reserve_gb)"
-        )
-
-
-def route_light(devices: Devices, port: Port, pattern: Mask | None) -> None:
-    """Set the mirror and the projector, while the LED is dark."""
-    rig = devices.rig
-    if rig.light_path and devices.light_path.selected() != port:
-        devices.light_path.select(port)
-    if rig.projector:
-        devices.projector.show(
-            np.ones((rig.projector.height, rig.projector.width), bool) if pattern is None else pattern
-        )
+SLOWEST_CLOCK = 1.001  # a timing device's second, in the computer's
+OVERRUN_S = 0.25  # past the Timeline's end, light that the LED's driver makes by itself is overdue
 
 
 class Acquisition:
@@ -61,9 +37,7 @@ class Acquisition:
         self._control = control
         self._clock = devices.clock
         self._started_s: float | None = None
-        self._pulses = self._frames = self._gaps = self._saturated = self._brightest = 0
-        self._settling_gaps = 0
-        self._onset = Onset()
+        self._pulses = self._frames = self._gaps = self._settling_gaps = 0
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
@@ -74,15 +48,18 @@ class Acquisition:
     def run(self, show_progress: Callable[[float], None]) -> Path:
         try:
             self._metadata = self._prepare()
+            self._gates = Gates(self._step, self._metadata.frames)
             self._recorder = Recorder(self._path, self._metadata)
         except BaseException:
             self._devices.darken()
             raise
-        complete = False
+        complete, cutoff = False, Cutoff(self._end_overdue_light)
         try:
             try:
+                self._begin(cutoff)
                 self._play(show_progress)
             finally:
+                cutoff.disarm()
                 self.lit_s = self._step.timeline.duration_s  # if it cannot be stopped, it plays on
                 self._devices.darken()
                 self.lit_s = self._elapsed_s()
@@ -95,45 +72,29 @@ class Acquisition:
             self._recorder.close(
                 complete=complete,
                 event_gaps=self._gaps,
-                problems=self._problems(),
+                problems=self._gates.problems(),
                 read_backs=self._metadata.read_backs,
                 tags=self._step.tags | {name: value for name, value in noted.items() if value},
             )
         return self._path
 
     def _prepare(self) -> Metadata:
-        devices, step, rig = self._devices, self._step, self._devices.rig
-        timeline, events, frames = step.timeline, step.event_setup(rig), None
+        devices, step, timeline = self._devices, self._step, self._step.timeline
+        metadata, frames = step.metadata(devices.rig), None
         steady = step.patterns[0] if len(step.patterns) and not timeline.pattern_times_s else None
         route_light(devices, "events" if step.events else "frames", steady)
         if timeline.pattern_times_s:
             devices.projector.load(step.patterns, timeline)
-        if events and events.threshold is not None:
-            devices.event_camera.set_threshold(events.threshold)
+        if metadata.events and metadata.events.threshold is not None:
+            devices.event_camera.set_threshold(metadata.events.threshold)
         if step.frames:
-            exposure_s, region = devices.frame_camera.configure(step.frames.exposure_s, step.frames.region)
-            camera = rig.need("frame_camera")
-            frames = FrameSetup(
-                region=region,
-                exposure_s=exposure_s,
-                um_per_px=rig.frame_um_per_px,
-                full_scale=camera.full_scale,
-                dark_counts=camera.dark_counts,
-            )
+            granted = devices.frame_camera.configure(step.frames.exposure_s, step.frames.region)
+            frames = Frames(*granted).setup(devices.rig)
         devices.timing.load(timeline)
-        return Metadata(
-            step=step.name,
-            simulated=rig.simulated,
-            events=events,
-            frames=frames,
-            duration_s=timeline.duration_s,
-            sync=timeline.sync,
-            timeline=timeline.model_dump(mode="json"),
-            tags=step.tags,
-            read_backs=devices.describe(),
-        )
+        played = {"frames": frames, "timeline": timeline.model_dump(mode="json")}
+        return metadata.model_copy(update=played | {"read_backs": devices.describe()})
 
-    def _play(self, show_progress: Callable[[float], None]) -> None:
+    def _begin(self, cutoff: Cutoff) -> None:
         devices, timeline = self._devices, self._step.timeline
         if self._step.events:
             devices.event_camera.start()
@@ -146,30 +107,39 @@ class Acquisition:
         self._started_s = self._clock.now_s()
         devices.timing.start()
         if timeline.led.peak_a:
+            cutoff.arm(timeline.duration_s * SLOWEST_CLOCK + 2 * OVERRUN_S)
             self._metadata.read_backs["light"] = devices.light.describe()
-        if self._step.watch:
+
+    def _play(self, show_progress: Callable[[float], None]) -> None:
+        step, duration_s = self._step, self._step.timeline.duration_s
+        checked_s, breaks_passed, poll_s = -np.inf, 0, self._clock.poll_s
+        if step.watch:
+            poll_s = min(poll_s, WATCH_INTERVAL_S)
             self._poll()  # so that what it drives begins with the recording
-        checked_s, breaks_passed = -np.inf, 0
-        poll_s = min(self._clock.poll_s, WATCH_INTERVAL_S) if self._step.watch else self._clock.poll_s
-        while self._elapsed_s() < timeline.duration_s or not devices.timing.is_done():
-            self._clock.sleep(min(poll_s, max(timeline.duration_s - self._elapsed_s(), 0.001)))
+        while self._elapsed_s() < duration_s or not self._devices.timing.is_done():
+            self._clock.sleep(min(poll_s, max(duration_s - self._elapsed_s(), 0.001)))
             self._control.check()
             polled_s = self._elapsed_s()
             self._poll()
-            breaks_before, breaks_passed = (
-                breaks_passed,
-                bisect(self._step.breaks_s, self._elapsed_s() + 1e-9),
-            )
+            breaks_before, breaks_passed = breaks_passed, bisect(step.breaks_s, self._elapsed_s() + 1e-9)
             if breaks_passed > breaks_before and self._control.pause.is_set():
                 self.paused = True
                 return
             if self._elapsed_s() - checked_s >= HEALTH_INTERVAL_S:
                 checked_s = self._elapsed_s()
                 self._check_health(polled_s)
-                show_progress(min(checked_s, timeline.duration_s))
+                show_progress(min(checked_s, duration_s))
 
     def _elapsed_s(self) -> float:
         return 0.0 if self._started_s is None else self._clock.now_s() - self._started_s
+
+    def _light_is_overdue(self) -> bool:
+        """By the rig's clock, which on a virtual rig may be slower than the cutoff's."""
+        return self._elapsed_s() > self._step.timeline.duration_s + OVERRUN_S
+
+    def _end_overdue_light(self) -> None:
+        if self._light_is_overdue():
+            self._devices.light.darken()
 
     def _poll(self) -> None:
         readout = Readout(Events.empty(), Triggers.empty())
@@ -195,8 +165,8 @@ class Acquisition:
     def _keep(self, readout: Readout) -> None:
         self._recorder.add_triggers(readout.triggers)
         self._recorder.add_events(readout.events)
-        self._onset.add(readout.events)
-        # The light coming on may flood the readout, and no analysis looks there.
+        self._gates.add_events(readout.events)
+        # The light coming on may flood the readout, which is why a protocol waits.
         if self._elapsed_s() < self._step.tags.get("settle_s", 0):
             self._settling_gaps += readout.gaps
         else:
@@ -210,32 +180,25 @@ class Acquisition:
         frames = self._devices.frame_camera.read()
         for number, image in frames:
             self._recorder.add_frame(number, image)
-            self._judge(image)
+            self._gates.add_frame(image)
         if frames and self._metadata.frames:
             self._frames += len(frames)
             self._heard_s["frame"] = self._elapsed_s()
             self._control.show_frame(frames[-1][1], self._metadata.frames.region)
-
-    def _judge(self, image: Image) -> None:
-        assert self._metadata.frames
-        brightest, full_scale = int(image.max()), self._metadata.frames.full_scale
-        self._brightest = max(self._brightest, brightest)
-        if brightest >= full_scale and np.count_nonzero(image >= full_scale) > SATURATED_SHARE * image.size:
-            self._saturated += 1
 
     def _check_health(self, polled_s: float) -> None:
         """As of the last poll's start: time since then may have gone to the disk, and is no device's fault."""
         devices, step = self._devices, self._step
         went_out = bool(step.timeline.led.peak_a) and not step.watch and not devices.light.is_lit()
         self._control.check()  # "all off" also puts the light out
-        if went_out:
+        if went_out and not self._light_is_overdue():
             raise DeviceError(
                 f"the {devices['light'].label} switched itself off; look at its interlock and its heat"
             )
         done = devices.timing.is_done()
         if len(step.patterns):
             devices.projector.describe()
-        if not done and polled_s > step.timeline.duration_s * 1.001 + SILENCE_S:
+        if not done and polled_s > step.timeline.duration_s * SLOWEST_CLOCK + SILENCE_S:
             raise DeviceError(
                 f"the {devices['timing'].label} did not finish within {SILENCE_S:g} s of its time"
             )
@@ -246,7 +209,7 @@ class Acquisition:
                     f"the {label} sent nothing for {SILENCE_S:g} s; look at its data and trigger cables"
                 )
         log_bytes = self._path.with_suffix(SUFFIX).stat().st_size  # sealing copies it
-        check_disk(self._path.parent, log_bytes, devices.rig.limits.disk_reserve_gb)
+        check_disk(self._path.parent, log_bytes, devices.rig)
 
     def _drain(self) -> None:
         step, count = self._step, self._step.timeline.sync.count
@@ -276,13 +239,3 @@ class Acquisition:
                 self._read_events()
             with contextlib.suppress(EvrigError):
                 self._devices.event_camera.stop()
-
-    def _problems(self) -> tuple[str, ...]:
-        problems = [f"{self._saturated} frames are saturated"] if self._saturated else []
-        setup = self._metadata.frames
-        lit = self._step.timeline.led.peak_a and not self._step.tags.get("auxiliary")
-        if setup and self._frames and lit and self._brightest < setup.dark_counts + NO_SIGNAL_COUNTS:
-            problems.append("the frames show no light")
-        if lit and not len(self._step.patterns) and self._onset.went_unseen(self._step.timeline):
-            problems.append("the events show no light")
-        return tuple(problems)

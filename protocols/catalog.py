@@ -48,6 +48,12 @@ class Protocol:
         return Path(self.name).stem
 
     @property
+    def own_file(self) -> str:
+        """Of a script or another package's protocol, whose author wants the line of a mistake. Else empty."""
+        is_built_in = self.function.__module__.startswith("evrig.protocols.")
+        return "" if is_built_in else inspect.getfile(self.function)
+
+    @property
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
@@ -64,7 +70,7 @@ def load_protocol(name: str | Path, source: str | None = None) -> Protocol:
     if not is_script(str(name)):
         function = PROTOCOLS.load(str(name))
         text = inspect.getsource(sys.modules[function.__module__])
-        return Protocol(str(name).strip().lower(), function, _model(function), text)
+        return Protocol(str(name).strip().lower(), function, _checked_model(function), text)
     path = Path(name).absolute()
     try:
         source = path.read_text(encoding="utf-8-sig") if source is None else source
@@ -76,7 +82,7 @@ def load_protocol(name: str | Path, source: str | None = None) -> Protocol:
     try:
         exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
         function = _the_function(module, path)
-        return Protocol(str(path), function, _model(function), source)
+        return Protocol(str(path), function, _checked_model(function), source)
     except (Exception, SystemExit) as error:
         raise BadInput(located(error, str(path))) from None
 
@@ -106,11 +112,14 @@ def _the_function(module: types.ModuleType, path: Path) -> Callable[..., Any]:
             f"{path} must hold one function that takes (rig, params), or one named {path.stem}; "
             f"it has {', '.join(found) or 'none'}"
         )
-    if len(inspect.signature(candidates[0]).parameters) > 1 and _model(candidates[0]) is Parameters:
-        raise BadInput(
-            f"{path}: the second argument of {candidates[0].__name__} needs a pydantic model as its type"
-        )
     return candidates[0]
+
+
+def _checked_model(function: Callable[..., Any]) -> type[BaseModel]:
+    model, names = _model(function), list(inspect.signature(function).parameters)
+    if len(names) > 1 and model is Parameters:
+        raise BadInput(f"the second argument of {function.__name__} needs a pydantic model as its type")
+    return model
 
 
 def _model(function: Callable[..., Any]) -> type[BaseModel]:

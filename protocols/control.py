@@ -29,6 +29,7 @@ class Progress:
     left_s: float  # on the rig's clock
     dose_mj_mm2: float
     paused: bool = False
+    sample_dose_mj_mm2: float = 0  # with all that the run's sample had before
 
 
 class Control:

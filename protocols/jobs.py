@@ -20,13 +20,10 @@ def resume(station: Station, path: Path, repeat_stimuli: bool) -> Path:
 def queued(station: Station, protocol: str, values: dict[str, Any], out: Path, source: str | None) -> None:
     """Start a queue's run, or finish it. A question that the rehearsal did not meet fails it."""
     station.attended = False
-    try:
-        if (out / "run.json").exists():
-            runner.carry_on(out, False, station, station.opener)
-        else:
-            runner.start(runner.plan(protocol, station.rig, values, source), out, station, station.opener)
-    finally:
-        station.attended = True
+    if (out / "run.json").exists():
+        runner.carry_on(out, False, station, station.opener)
+    else:
+        runner.start(runner.plan(protocol, station.rig, values, source), out, station, station.opener)
 
 
 def connect(station: Station) -> dict[str, Any]:
@@ -46,19 +43,26 @@ def place_specimen(station: Station, kind: str) -> None:
         pass
 
 
+def name_sample(station: Station, name: str) -> None:
+    """Whose dose the light set by hand adds to."""
+    station.live.light.name_sample(name)
+
+
 def set_live(station: Station, wanted: bool) -> None:
     station.live.want(wanted)
 
 
 def set_light(station: Station, excitation_mw_mm2: float) -> None:
-    station.live.set_light(excitation_mw_mm2)
+    station.live.light.set(excitation_mw_mm2)
 
 
 def set_exposure(station: Station, exposure_s: float) -> float:
+    station.live.light.touch()
     return station.live.set_exposure(exposure_s)
 
 
 def set_threshold(station: Station, threshold: int) -> None:
+    station.live.light.touch()
     station.devices.event_camera.set_threshold(threshold)
 
 
@@ -67,11 +71,12 @@ def select_filter(station: Station, name: str) -> None:
 
 
 def select_port(station: Station, port: Any) -> None:
-    station.live.set_light(0)
+    station.live.light.set(0)
     station.devices.light_path.select(port)
 
 
 def nudge_stage(station: Station, x_um: float, y_um: float) -> tuple[float, float]:
+    station.live.light.touch()
     here_x_um, here_y_um = station.devices.stage.position_um()
     station.devices.stage.move_to(here_x_um + x_um, here_y_um + y_um)
     return here_x_um + x_um, here_y_um + y_um

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import DeviceError, Image
-from evrig.protocols.acquisition import Acquisition, check_disk, route_light
+from evrig.protocols.acquisition import Acquisition
 from evrig.protocols.control import Control, Progress
+from evrig.protocols.disk import BEST_COMPRESSION, check_disk
+from evrig.protocols.doses import DoseBook
 from evrig.protocols.history import History
+from evrig.protocols.light import Cutoff, route_light
 from evrig.protocols.rehearsal import NoRecording
 from evrig.protocols.rig import Rig, Value, as_json
 from evrig.protocols.sensor_in_force import keep_sensor_maps
@@ -25,7 +27,6 @@ from evrig.recordings.sensor_maps import SensorCalibration
 if TYPE_CHECKING:
     from evrig.protocols.plan import Plan
 
-BEST_COMPRESSION = 0.3
 LONGEST_MOVE_S = 60
 REOPEN_WAIT_S = 2.0
 
@@ -48,6 +49,8 @@ class LiveRig(Rig):
         self._lights = 0
         self._replaying = bool(history.finished)  # while finished steps lie ahead, a wait has been waited
         self.dose_mj_mm2 = history.dose_mj_mm2
+        self._book = DoseBook(plan.labels.sample, plan.rig.simulated)
+        self._earlier_mj_mm2 = self._book.total_mj_mm2(but_run_started=writer.record.started)
 
     @property
     def devices(self) -> Devices:
@@ -63,6 +66,13 @@ class LiveRig(Rig):
             calibration.copy_maps(self._writer.path)
         self._writer.keep(calibration)
         self.note("calibration stored", file=str(save_calibration(calibration)))
+
+    def book_dose(self, ended: bool) -> None:
+        dose_mj_mm2 = self.dose_mj_mm2 if ended else max(self.dose_mj_mm2, self._plan.dose_mj_mm2)
+        try:
+            self._book.add_run(self._writer.path, self._writer.record, dose_mj_mm2, ended)
+        except OSError as error:
+            self._control.show_problem(f"the sample's dose cannot be kept: {error}")
 
     def played_s(self, name: str) -> float:
         return self._history.played_s.get(name, super().played_s(name))
@@ -136,7 +146,7 @@ class LiveRig(Rig):
         writer, rig = self._writer, self.file
         # Sealing holds the recording twice for a moment.
         least_bytes = max(BEST_COMPRESSION * step.frame_bytes(rig), self._history.cut_bytes.get(step.name, 0))
-        check_disk(writer.path, 2 * least_bytes, rig.limits.disk_reserve_gb)
+        check_disk(writer.path, 2 * least_bytes, rig)
         planned_mj_mm2 = rig.dose_mj_mm2(step.timeline.charge_as())
         self.spend(planned_mj_mm2)
         if step.events and not self._history.has_events:
@@ -257,11 +267,11 @@ class LiveRig(Rig):
 
     @contextmanager
     def _shining(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
-        """No Timeline ends this light, so a timer does if the protocol stalls."""
+        """No Timeline ends this light, so a cutoff does if the protocol stalls."""
         devices, limits = self._devices, self.file.limits
         self.spend(0)
         left_s = (limits.max_dose_mj_mm2 - self.dose_mj_mm2) / max(self.file.dose_mj_mm2(current_a), 1e-9)
-        timer = Timer(longest_s := min(left_s, limits.max_recording_s), devices.darken)
+        cutoff, longest_s = Cutoff(devices.darken), min(left_s, limits.max_recording_s)
         try:
             route_light(devices, "frames", pattern)
             self._control.check()
@@ -269,24 +279,28 @@ class LiveRig(Rig):
             try:
                 if current_a:
                     devices.light.shine(current_a)
-                    timer.start()
+                    cutoff.arm(longest_s)
                 yield
             finally:
                 lit_s = min(devices.clock.now_s() - since_s, longest_s)
                 self.dose_mj_mm2 += self.file.dose_mj_mm2(current_a * lit_s)
-            if timer.finished.is_set():
+            if cutoff.has_fired:
                 raise EvrigError(f"steady light was put out after {longest_s:.4g} s, at the rig's limit")
         finally:
-            timer.cancel()
+            cutoff.disarm()
             devices.darken()
 
     def _show(self, step: str, elapsed_s: float = 0, paused: bool = False) -> None:
         total_s, done_s = self._plan.duration_s, self._done_s + elapsed_s
-        fraction = min(done_s / total_s, 1) if total_s else 0
-        steps = max(len(self._plan.steps), self._steps_done)
-        left_s = max(total_s - done_s, 0)
-        self._control.show_progress(
-            Progress(
-                self._writer.path, step, self._steps_done, steps, fraction, left_s, self.dose_mj_mm2, paused
-            )
+        progress = Progress(
+            run=self._writer.path,
+            step=step,
+            steps_done=self._steps_done,
+            steps=max(len(self._plan.steps), self._steps_done),
+            fraction=min(done_s / total_s, 1) if total_s else 0,
+            left_s=max(total_s - done_s, 0),
+            dose_mj_mm2=self.dose_mj_mm2,
+            paused=paused,
+            sample_dose_mj_mm2=self._earlier_mj_mm2 + self.dose_mj_mm2,
         )
+        self._control.show_progress(progress)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evrig.instruments.guard import Pending
-from evrig.protocols.acquisition import route_light
+from evrig.protocols.hand_light import HandLight
 
 if TYPE_CHECKING:
     from evrig.protocols.station import Station
 
-IDLE_LIGHT_S = 120  # light that nobody has touched for this long goes off
 FRAME_INTERVAL_S = 0.1
 STALLED_S = 5
 STATE_INTERVAL_S = 0.25
@@ -20,58 +19,33 @@ STATE_INTERVAL_S = 0.25
 class LiveState:
     running: bool
     excitation_mw_mm2: float
-    dose_mj_mm2: float  # given by hand since the rig process started
+    dose_mj_mm2: float  # all that the named sample has had; without a name, what was given by hand
 
 
 class LiveView:
-    """Its public methods that take settings are jobs' work, on the rig process's main thread."""
+    """Its methods that take settings are jobs' work, on the rig process's main thread."""
 
     def __init__(self, station: "Station") -> None:
         self._station = station
-        self.is_running = False
-        self._wanted = False
+        self.light = HandLight(station)
+        self.is_running = self.is_wanted = False
         self._exposure_s = 0.02
         self._snap: Pending | None = None
-        self._excitation_mw_mm2 = self._dose_mj_mm2 = 0.0
-        self._counted_at = self._touched_at = self._snapped_at = self._reported_at = time.monotonic()
+        self._snapped_at = self._reported_at = time.monotonic()
 
     def want(self, wanted: bool) -> None:
-        self._wanted = wanted
+        self.is_wanted = wanted
         if not wanted:
             self.suspend()
 
-    def stop_wanting(self) -> None:
-        self._wanted = False
-
-    def set_light(self, excitation_mw_mm2: float) -> None:
-        station, rig = self._station, self._station.rig
-        rig.limits.check_current(rig.current_a(excitation_mw_mm2))
-        devices = station.devices
-        self.note_darkness()
-        if not excitation_mw_mm2:
-            devices.darken()
-            return
-        try:
-            route_light(devices, (rig.light_path and devices.light_path.selected()) or "frames", None)
-            station.check()
-            devices.light.shine(rig.current_a(excitation_mw_mm2))
-            self._excitation_mw_mm2, self._touched_at = excitation_mw_mm2, time.monotonic()
-            station.check()  # "all off" may have come while the LED was being told
-        except BaseException:
-            devices.darken()
-            self.note_darkness()
-            raise
-        self._report()
-
     def set_exposure(self, exposure_s: float) -> float:
         self._exposure_s, _ = self._station.devices.frame_camera.configure(exposure_s)
-        self._touched_at = time.monotonic()
         return self._exposure_s
 
     def suspend(self) -> None:
         """Dark, with the cameras at rest. If it is still wanted, the view starts again when the rig is idle."""
-        if self._excitation_mw_mm2:
-            self._station.devices.darken()
+        if self.light.excitation_mw_mm2:
+            self.light.set(0)
         if self.is_running and self._station.rig.event_camera:
             self._station.devices.event_camera.stop()
         if self._snap:
@@ -80,24 +54,20 @@ class LiveView:
 
     def forget(self) -> None:
         self.is_running, self._snap = False, None
-        self.note_darkness()
+        self.light.let_go()
 
-    def note_darkness(self) -> None:
-        self._count_dose()
-        self._excitation_mw_mm2 = 0.0
-        self._report()
+    def report(self) -> None:
+        self._reported_at = time.monotonic()
+        state = LiveState(self.is_wanted, self.light.excitation_mw_mm2, self.light.count_dose())
+        self._station.send("live", state)
 
     def tend(self) -> None:
         """Called again and again while the rig is idle."""
         station, rig = self._station, self._station.rig
-        if self._excitation_mw_mm2 and time.monotonic() - self._touched_at > IDLE_LIGHT_S:
-            self.set_light(0)
-            station.show_problem(f"The light was untouched for {IDLE_LIGHT_S} s, and is off now.")
-        if time.monotonic() - self._reported_at > STATE_INTERVAL_S and (
-            self._wanted or self._excitation_mw_mm2
-        ):
-            self._report()
-        if not self._wanted:
+        is_due = time.monotonic() - self._reported_at > STATE_INTERVAL_S
+        if is_due and (self.is_wanted or self.light.excitation_mw_mm2):
+            self.report()
+        if not self.is_wanted:
             return
         devices = station.devices
         if not self.is_running:
@@ -120,12 +90,3 @@ class LiveView:
             self._station.show_frame(snap(), self._frame_region)
         elif not self._snap and waited_s > FRAME_INTERVAL_S:
             self._snap, self._snapped_at = camera.begin("snap"), time.monotonic()
-
-    def _count_dose(self) -> None:
-        since, self._counted_at = self._counted_at, time.monotonic()
-        self._dose_mj_mm2 += self._excitation_mw_mm2 * (self._counted_at - since)
-
-    def _report(self) -> None:
-        self._count_dose()
-        self._reported_at = time.monotonic()
-        self._station.send("live", LiveState(self._wanted, self._excitation_mw_mm2, self._dose_mj_mm2))

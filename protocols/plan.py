@@ -1,26 +1,26 @@
 """Check all of a run before any light comes on, and say what it will cost."""
 
-import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from evrig.analysis.catalog import load_analysis
+from evrig.analysis.catalog import Analysis, load_analysis
+from evrig.analysis.needs import check_planned
 from evrig.instruments.rig_file import RigFile, Simulation
 from evrig.instruments.timeline import Timeline
 from evrig.protocols.catalog import Protocol, is_script, located
+from evrig.protocols.disk import EVENT_BYTES_PER_S, USUAL_COMPRESSION, free_bytes
+from evrig.protocols.doses import DoseBook
 from evrig.protocols.rehearsal import Rehearsal
 from evrig.recordings.calibrations import Calibration
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import nearest_existing, now
+from evrig.recordings.files import now
+from evrig.recordings.metadata import Metadata
 from evrig.recordings.parameters import BadParameters, Parameters, parse, unknown
 
-TYPICAL_EVENTS_PER_S = 1e6
-BYTES_PER_EVENT = 3.2
-FRAME_COMPRESSION = 0.6
 CalibrationFinder = Callable[[Any], Any]  # from a kind of Calibration to one of that kind
 
 
@@ -53,24 +53,22 @@ class Plan:
 
     @property
     def disk_bytes(self) -> float:
-        return self.kept_bytes + FRAME_COMPRESSION * self.sealing_bytes
+        return self.kept_bytes + USUAL_COMPRESSION * self.sealing_bytes
 
     @property
     def kept_bytes(self) -> float:
-        """An estimate: nobody knows beforehand how many events will come."""
-        event_bytes = self.event_seconds * TYPICAL_EVENTS_PER_S * BYTES_PER_EVENT
-        return FRAME_COMPRESSION * self.frame_bytes + event_bytes
+        return USUAL_COMPRESSION * self.frame_bytes + EVENT_BYTES_PER_S * self.event_seconds
 
     def describe(self, folder: Path) -> list[str]:
-        free_bytes = shutil.disk_usage(nearest_existing(folder)).free
         return [
             f"{self.protocol.title} on rig {self.rig.name}" + (" (simulated)" if self.rig.simulated else ""),
             f"steps: {len(self.steps)}",
             f"duration: {self.duration_s:.4g} s"
             + (f" ({self.duration_s / 60:.0f} min)" * (self.duration_s > 120)),
             f"light dose: {self.dose_mj_mm2:.4g} mJ/mm², of {self.rig.limits.max_dose_mj_mm2:g} allowed",
-            f"disk: about {self.disk_bytes / 1e9:.3g} GB, of {free_bytes / 1e9:.3g} GB free "
-            f"({self.frame_bytes / 1e9:.3g} GB of frames at {FRAME_COMPRESSION:.0%}, the largest step twice for "
+            *earlier_dose(self.labels.sample, self.rig),
+            f"disk: about {self.disk_bytes / 1e9:.3g} GB, of {free_bytes(folder) / 1e9:.3g} GB free "
+            f"({self.frame_bytes / 1e9:.3g} GB of frames at {USUAL_COMPRESSION:.0%}, the largest step twice for "
             f"sealing, and {self.event_seconds:.4g} s at a million events a second)",
             *(
                 f"{name}: made {(now() - used.made).days} days ago"
@@ -81,28 +79,22 @@ class Plan:
         ]
 
 
+def earlier_dose(sample: str, rig: RigFile) -> list[str]:
+    """A line for the dry run, if the sample has had any light."""
+    dose_mj_mm2 = DoseBook(sample, rig.simulated).total_mj_mm2()
+    return [f"{sample} has had {dose_mj_mm2:.4g} mJ/mm² so far"] if dose_mj_mm2 else []
+
+
 def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find: CalibrationFinder) -> Plan:
     """A value that the protocol does not take goes to the run's labels, or else to its analysis."""
     own, label_values, rest = _sort(values, protocol.model)
     if any(field.is_required() and name not in own for name, field in protocol.model.model_fields.items()):
         _refuse_unknown(rest, protocol.model, Labels)  # a misspelling is the likelier cause
     params = parse(protocol.model, own)
-    analysis = getattr(params, "analysis", "activity")
-    analysis = None if analysis in (None, "none") else load_analysis(analysis)
+    analysis = _analysis_of(protocol, params)
     model = analysis.model if analysis else Parameters
     _refuse_unknown(rest, protocol.model, Labels, model)
-    rest |= getattr(params, "for_analysis", {})  # values that both take
-    if (
-        analysis
-        and analysis.takes_run
-        and "analysis" in protocol.model.model_fields
-        and not is_script(protocol.name)
-    ):
-        raise BadInput(
-            f"the {analysis.name} analysis is for runs of its own protocol, not of {protocol.name}"
-        )
-    analysis_params = parse(model, rest)
-    _check_shape_files(analysis_params, rig)
+    analysis_params = parse(model, rest | getattr(params, "for_analysis", {}))  # values that both take
     labels = parse(Labels, label_values)
     rig = _with_specimen(rig, labels, params)
 
@@ -111,9 +103,11 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
         protocol(rehearsal, params)
         rehearsal.check_dose()
     except (Exception, SystemExit) as error:
-        if isinstance(error, EvrigError) and not is_script(protocol.name):
+        if isinstance(error, EvrigError) and not protocol.own_file:
             raise
-        raise BadInput(located(error, protocol.name)) from error
+        raise BadInput(located(error, protocol.own_file)) from error
+    if analysis:
+        _check_analysis(analysis, analysis_params, rehearsal.to_analyse.values())
     return Plan(
         protocol=protocol,
         rig=rig,
@@ -134,16 +128,29 @@ def make_plan(protocol: Protocol, rig: RigFile, values: Mapping[str, Any], find:
     )
 
 
-def _check_shape_files(params: BaseModel, rig: RigFile) -> None:
-    """So that a wrong file shows now, and not when the recording has ended."""
-    rois, lines = getattr(params, "rois", None), getattr(params, "lines", None)
-    if isinstance(rois, Path) or isinstance(lines, Path):
-        from evrig.recordings.roi_files import read_lines, read_masks
+def _analysis_of(protocol: Protocol, params: BaseModel) -> Analysis | None:
+    name = getattr(params, "analysis", "activity")
+    if name is None or name.strip().lower() == "none":
+        return None
+    analysis = load_analysis(name)
+    if analysis.takes_run and "analysis" in protocol.model.model_fields and not is_script(protocol.name):
+        raise BadInput(
+            f"the {analysis.name} analysis is for runs of its own protocol, not of {protocol.name}"
+        )
+    return analysis
 
-        if rois and rig.event_camera:
-            read_masks(rois, (rig.event_camera.height, rig.event_camera.width))
-        if lines:
-            read_lines(lines)
+
+def _check_analysis(analysis: Analysis, params: BaseModel, recordings: Iterable[Metadata]) -> None:
+    """An analysis passes over the recordings that do not suit it, so one that does is enough."""
+    causes = []
+    for planned in recordings:
+        try:
+            check_planned(analysis, params, planned)
+            return
+        except BadInput as error:
+            causes.append(error)
+    if causes:
+        raise BadInput(f"the {analysis.name} analysis would fail: {causes[0]}")
 
 
 def _sort(values: Mapping[str, Any], model: type[BaseModel]) -> tuple[dict[str, Any], ...]:

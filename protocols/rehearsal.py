@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from evrig.instruments.devices import Devices
-from evrig.instruments.interfaces import Image
+from evrig.instruments.interfaces import Image, Port
 from evrig.instruments.rig_file import RigFile
+from evrig.instruments.timeline import Timeline
 from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames, Step
 from evrig.recordings.calibrations import Calibration, Kind
@@ -26,11 +27,9 @@ class NoRecording(Recording):
     """What a step gives in a rehearsal, and when it was cut and may not be repeated."""
 
     def __init__(self, step: Step, rig: RigFile) -> None:
-        setup = step.event_setup(rig)
-        metadata = Metadata(
-            step=step.name, events=setup, tags=step.tags, complete=False, simulated=rig.simulated
-        )
-        super().__init__(Path(step.name), setup.width if setup else 1, setup.height if setup else 1, metadata)
+        metadata = step.metadata(rig).model_copy(update={"complete": False})
+        size = (metadata.events.width, metadata.events.height) if metadata.events else (1, 1)
+        super().__init__(Path(step.name), *size, metadata)
 
     def _event_chunks(self, start_us: int, stop_us: int) -> Iterator[Events]:
         return iter(())
@@ -43,7 +42,8 @@ class Rehearsal(Rig):
         super().__init__(file)
         self._find_calibration = find_calibration
         self.steps: list[str] = []
-        self.first_timeline: Any = None
+        self.first_timeline: Timeline | None = None
+        self.to_analyse: dict[Any, Metadata] = {}  # the longest recording with each choice of cameras
         self.duration_s = 0.0
         self.event_seconds = 0.0
         self.frame_bytes = 0
@@ -99,20 +99,29 @@ class Rehearsal(Rig):
     def _record(self, step: Step) -> Recording:
         if len(self.steps) >= MAX_STEPS:
             raise BadInput(f"the protocol has more than {MAX_STEPS} steps")
-        if self.file.light_path and self._port != (port := "events" if step.events else "frames"):
-            self._port = port
-            self.use("light_path")
+        self._route("events" if step.events else "frames")
+        recording, is_auxiliary = NoRecording(step, self.file), bool(step.tags.get("auxiliary"))
         if self.first_timeline is None or self._first_is_auxiliary:
-            self.first_timeline, self._first_is_auxiliary = step.timeline, bool(step.tags.get("auxiliary"))
+            self.first_timeline, self._first_is_auxiliary = step.timeline, is_auxiliary
+        cameras = step.events, step.frames and step.frames.region_on(self.file)
+        longest = self.to_analyse.get(cameras)
+        if not is_auxiliary and (not longest or step.timeline.duration_s > (longest.duration_s or 0)):
+            self.to_analyse[cameras] = recording.metadata
         self.steps.append(step.name)
         self.duration_s += step.timeline.duration_s
         self.event_seconds += step.events * step.timeline.duration_s
         self.frame_bytes += step.frame_bytes(self.file)
         self.largest_frame_bytes = max(self.largest_frame_bytes, step.frame_bytes(self.file))
         self.spend(self.file.dose_mj_mm2(step.timeline.charge_as()))
-        return NoRecording(step, self.file)
+        return recording
+
+    def _route(self, port: Port) -> None:
+        if self.file.light_path and self._port != port:
+            self._port = port
+            self.use("light_path")
 
     def _snap(self, current_a: float, frames: Frames, pattern: Mask | None) -> Image:
+        self._route("frames")
         self.duration_s += frames.exposure_s
         self.spend(self.file.dose_mj_mm2(current_a * frames.exposure_s))
         region = frames.region_on(self.file)
@@ -120,6 +129,11 @@ class Rehearsal(Rig):
 
     @contextmanager
     def _lit(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
-        since_s = self.duration_s
+        self._route("frames")
+        since_s, longest_s = self.duration_s, self.file.limits.max_recording_s
         yield
+        if current_a and self.duration_s - since_s > longest_s:
+            raise BadInput(
+                f"steady light would last past the rig's limit of {longest_s:g} s (max_recording_s)"
+            )
         self.spend(self.file.dose_mj_mm2(current_a * (self.duration_s - since_s)))

@@ -12,7 +12,7 @@ from evrig.instruments.interfaces import Image
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant
-from evrig.protocols.step import Frames, Step, Watcher
+from evrig.protocols.step import Frames, Step, Watcher, check_pattern
 from evrig.recordings.calibrations import Calibration, Kind
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import now
@@ -99,9 +99,8 @@ class Rig(ABC):
         self, current_a: float, exposure_s: float, region: Region | None = None, pattern: Mask | None = None
     ) -> Image:
         """One frame under steady light. It is not stored, so call it inside `measure`."""
-        self._require_darkness("snap")
+        self._check_steady_light("snap", current_a, pattern)
         frames = Frames(exposure_s, region)
-        self.file.limits.check_current(current_a)
         return self._snap(current_a, Frames(exposure_s, frames.region_on(self.file)), pattern)
 
     def measure(
@@ -121,15 +120,21 @@ class Rig(ABC):
     @contextmanager
     def lit(self, current_a: float, pattern: Mask | None = None) -> Iterator[None]:
         """Steady light for the length of the block."""
-        self.file.need("light")
-        self.file.limits.check_current(current_a)
-        self._require_darkness("lit")
+        self._check_steady_light("lit", current_a, pattern)
         self._is_lit = True
         try:
             with self._lit(current_a, pattern):
                 yield
         finally:
             self._is_lit = False
+
+    def _check_steady_light(self, call: str, current_a: float, pattern: Mask | None) -> None:
+        self._require_darkness(call)
+        self.file.limits.check_current(current_a)
+        if current_a:
+            self.file.need("light")
+        if pattern is not None:
+            check_pattern(self.file, pattern)
 
     def _require_darkness(self, call: str) -> None:
         if self._is_lit:

@@ -12,16 +12,16 @@ from typing import Any
 
 from evrig.instruments.devices import Devices
 from evrig.instruments.rig_file import RigFile, load_rig
-from evrig.protocols.acquisition import DiskFull, check_disk
 from evrig.protocols.awake import awake
 from evrig.protocols.catalog import is_script, load_protocol, located
 from evrig.protocols.control import Aborted, Control, RunAborted
+from evrig.protocols.disk import BEST_COMPRESSION, check_disk
 from evrig.protocols.history import History
-from evrig.protocols.live_rig import BEST_COMPRESSION, LiveRig
+from evrig.protocols.live_rig import LiveRig
 from evrig.protocols.plan import CalibrationFinder, Plan, make_plan
 from evrig.recordings.calibrations import Kind, MissingCalibration, latest_calibration
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import data_folder, file_name, nearest_existing, now, require_empty, unused
+from evrig.recordings.files import data_folder, file_name, now, require_empty, unused
 from evrig.recordings.parameters import parse
 from evrig.recordings.run import Run, RunRecord, Status
 from evrig.recordings.run_writer import RunWriter, is_unborn
@@ -64,11 +64,7 @@ def run_folder(plan: Plan, out: Path | str | None = None, parent: Path | None = 
     folder = Path(out).absolute() if out else unused((parent or data_folder() / "runs") / file_name(name))
     if not is_unborn(folder):
         require_empty(folder)
-    try:
-        least_bytes = BEST_COMPRESSION * (plan.frame_bytes + plan.sealing_bytes)
-        check_disk(nearest_existing(folder), least_bytes, plan.rig.limits.disk_reserve_gb)
-    except DiskFull as error:
-        raise BadInput(str(error)) from None
+    check_disk(folder, BEST_COMPRESSION * (plan.frame_bytes + plan.sealing_bytes), plan.rig)
     return folder
 
 
@@ -117,12 +113,20 @@ def carry_on(
         problems = _changes(run, resumed) + history.sealed_problems
         with opener(resumed.rig) if opener else Devices(resumed.rig, ask=control.ask) as devices:
             history.check_identities(devices.describe(), run.record.devices)
+            _restore_filter(devices, run.record.devices)
             writer.update(status="running", message="", ended=None)
             for problem in [problem for problem in problems if problem not in history.problems]:
                 writer.note("flag", problems=[problem])
                 control.show_problem(problem)
             _perform(resumed, devices, writer, control, history, "run resumed")
     return Run(path)
+
+
+def _restore_filter(devices: Devices, began_with: dict[str, Any]) -> None:
+    """A protocol that leaves the wheel as it is must find it as it was, whatever has run since."""
+    wheel, name = devices.rig.filter_wheel, began_with.get("filter_wheel", {}).get("filter")
+    if wheel and not wheel.manual and name in wheel.filters:
+        devices.filter_wheel.select(name)
 
 
 def stored_plan(run: Run) -> Plan:
@@ -187,6 +191,7 @@ def _perform(
     try:
         try:
             writer.note(event)
+            rig.book_dose(ended=False)
             with awake():
                 plan.protocol(rig, plan.params)
             control.check()
@@ -202,11 +207,12 @@ def _perform(
             f"the run was aborted; the light is off, and what was recorded is in {writer.path}"
         ) from None
     except (Exception, SystemExit) as error:
-        message = located(error, plan.protocol.name)
+        message = located(error, plan.protocol.own_file)
         raise RunFailed(
             f"{message}. What was recorded is in {writer.path}; `evrig resume` carries on"
         ) from error
     finally:
+        rig.book_dose(ended=True)
         writer.note_if_possible(f"run {status}", message=message, dose_mj_mm2=rig.dose_mj_mm2)
         with contextlib.suppress(OSError):  # on a full disk it stays "running", and opens as interrupted
             writer.update(status=status, message=message, ended=now(), dose_mj_mm2=rig.dose_mj_mm2)

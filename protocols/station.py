@@ -1,6 +1,7 @@
 """Inside the rig process: the devices, the live view, and the jobs that its parent sends."""
 
 import contextlib
+import gc
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from evrig.instruments.interfaces import Image
 from evrig.instruments.rig_file import RigFile
 from evrig.protocols.control import Aborted, Control, Progress, RunAborted
 from evrig.protocols.live_view import LiveView
+from evrig.protocols.outbox import Outbox
 from evrig.protocols.previews import Previews, PreviewWriter
 from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput, EvrigError
@@ -22,7 +24,6 @@ from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import portable
 
 PROGRESS_INTERVAL_S = 0.05
-HEARTBEAT_S = 0.2
 
 
 class Station(Control):
@@ -35,8 +36,8 @@ class Station(Control):
         self.attended = True
         self.live = LiveView(self)
         self._pipe = pipe
-        self._sending = Lock()
         self._previews = PreviewWriter(previews) if previews else None
+        self._outbox = Outbox(pipe)
         self._devices: Devices | None = None
         self._jobs: SimpleQueue[tuple[int, Callable[..., Any], tuple[Any, ...]] | None] = SimpleQueue()
         self._answers: SimpleQueue[str] = SimpleQueue()
@@ -74,14 +75,16 @@ class Station(Control):
             if not isinstance(error, RunAborted | BadInput):
                 self.close_devices()  # the next job gets them freshly opened
             raise
+        finally:
+            self.live.light.read_book()
 
     def send(self, kind: str, value: Any) -> None:
-        with self._sending, contextlib.suppress(OSError):
-            self._pipe.send((kind, value))
+        self._outbox.send(kind, value)
 
     def ask(self, question: str) -> str:
         if not self.attended:
             return super().ask(question)
+        self._answers = SimpleQueue()  # a late answer to a question that was stopped is not for this one
         self.send("question", question)
         while not self._orphaned:
             self.check()
@@ -90,7 +93,8 @@ class Station(Control):
         return super().ask(question)
 
     def show_progress(self, progress: Progress) -> None:
-        if progress.paused or time.monotonic() - self._progress_at >= PROGRESS_INTERVAL_S:
+        is_due = progress.paused or time.monotonic() - self._progress_at >= PROGRESS_INTERVAL_S
+        if is_due and not self._outbox.is_behind:
             self._progress_at = time.monotonic()
             self.send("progress", progress)
 
@@ -107,7 +111,6 @@ class Station(Control):
 
     def serve(self) -> None:
         Thread(target=self._listen, name="commands", daemon=True).start()
-        Thread(target=self._beat, name="heartbeat", daemon=True).start()
         try:
             while True:
                 try:
@@ -120,18 +123,13 @@ class Station(Control):
                 self._do(*job)
         finally:
             self.close_devices()
-
-    def _beat(self) -> None:
-        """It stops when a library hangs and holds every thread, those of the time-outs too."""
-        while True:
-            self.send("heartbeat", None)
-            time.sleep(HEARTBEAT_S)
+            self._outbox.close()
 
     def _tend_live_view(self) -> None:
         try:
             self.live.tend()
         except EvrigError as error:
-            self.live.stop_wanting()
+            self.live.is_wanted = False
             self.close_devices()
             self.show_problem(str(error))
 
@@ -141,23 +139,33 @@ class Station(Control):
                 if number <= self._stopped_through:
                     raise Aborted
                 self.abort.clear()
+            self.attended = True
+            self.marks.clear()  # they belong to no later run
             self.send("done", (number, function(self, *arguments), None))
         except Aborted:
             self.send("done", (number, None, RunAborted("stopped; the light is off")))
         except Exception as error:
             self.send("done", (number, None, error if isinstance(error, RunAborted) else portable(error)))
-        self.pause.clear()
+        if self.attended:  # a queue's pause holds from one of its runs to the next
+            self.pause.clear()
 
     def all_off(self) -> None:
         with self._stopping:
             self._stopped_through = self._received
             self.abort.set()
+            self.pause.clear()
+        self.darken()
+
+    def darken(self) -> bool:
+        """From any thread. Returns whether darkness was confirmed."""
         try:
             if devices := self._devices:
                 devices.darken()
-            self.live.note_darkness()
         except EvrigError as error:
             self.show_problem(str(error))
+            return False
+        self.live.light.note_darkness()
+        return True
 
     def quit(self) -> None:
         self.all_off()
@@ -191,10 +199,12 @@ class Station(Control):
 
 
 def serve(rig: RigFile, pipe: Connection, previews: Previews | None) -> None:
-    """The rig process. Ctrl-C and a closed terminal are its parent's to handle."""
-    for name in ("SIGINT", "SIGHUP", "SIGBREAK"):
+    """The rig process. Ctrl-C, Ctrl-Z and a closed terminal are its parent's to handle."""
+    for name in ("SIGINT", "SIGTSTP", "SIGHUP", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     station = Station(rig, pipe, previews)
     signal.signal(signal.SIGTERM, lambda *_: Thread(target=station.quit).start())
+    gc.freeze()  # no collection during a recording need look at what was imported
     station.serve()
+    gc.freeze()  # nor need the exit

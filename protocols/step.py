@@ -8,7 +8,7 @@ from evrig.instruments.interfaces import Readout
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.recordings.errors import BadInput
-from evrig.recordings.metadata import EventSetup, Region
+from evrig.recordings.metadata import EventSetup, FrameSetup, Metadata, Region
 from evrig.recordings.rois import Mask
 
 Watcher = Callable[[float, Readout], None]  # given the seconds since the start, and what has just been read
@@ -34,6 +34,22 @@ class Frames:
             )
         return self.region or sensor
 
+    def setup(self, rig: RigFile) -> FrameSetup:
+        camera = rig.need("frame_camera")
+        return FrameSetup(
+            region=self.region or Region(0, 0, camera.width, camera.height),
+            exposure_s=self.exposure_s,
+            um_per_px=rig.frame_um_per_px,
+            full_scale=camera.full_scale,
+            dark_counts=camera.dark_counts,
+        )
+
+
+def check_pattern(rig: RigFile, pattern: Mask) -> None:
+    projector = rig.need("projector")
+    if pattern.shape != (projector.height, projector.width):
+        raise BadInput(f"a pattern has the shape {pattern.shape}, not {projector.height, projector.width}")
+
 
 @dataclass(frozen=True)
 class Step:
@@ -57,7 +73,7 @@ class Step:
             raise BadInput("it records neither events nor frames")
         if self.events and self.frames and rig.light_path:
             raise BadInput("a flip mirror lights one camera at a time; record events or frames")
-        self.event_setup(rig)
+        self._event_setup(rig)
         if self.frames:
             rows = self.frames.region_on(rig).height
             longest_s = rig.need("frame_camera").longest_exposure_s(self.timeline.sync_period_s, rows)
@@ -66,20 +82,25 @@ class Step:
                     f"an exposure of {self.frames.exposure_s * 1e3:g} ms and the readout of {rows} rows do not fit in "
                     f"{self.timeline.sync_period_s * 1e3:g} ms; shorten the exposure, lower the frame rate or crop"
                 )
-        self._check_patterns(rig)
-
-    def _check_patterns(self, rig: RigFile) -> None:
         times = len(self.timeline.pattern_times_s)
         if len(self.patterns) != times and (times or len(self.patterns) > 1):
             raise BadInput(f"it has {len(self.patterns)} patterns for {times} pattern times")
         for pattern in self.patterns:
-            projector = rig.need("projector")
-            if pattern.shape != (projector.height, projector.width):
-                raise BadInput(
-                    f"a pattern has the shape {pattern.shape}, not {projector.height, projector.width}"
-                )
+            check_pattern(rig, pattern)
 
-    def event_setup(self, rig: RigFile) -> EventSetup | None:
+    def metadata(self, rig: RigFile) -> Metadata:
+        """What is known of its recording without any device."""
+        return Metadata(
+            step=self.name,
+            simulated=rig.simulated,
+            events=self._event_setup(rig),
+            frames=self.frames.setup(rig) if self.frames else None,
+            duration_s=self.timeline.duration_s,
+            sync=self.timeline.sync,
+            tags=self.tags,
+        )
+
+    def _event_setup(self, rig: RigFile) -> EventSetup | None:
         if not self.events:
             return None
         camera = rig.need("event_camera")

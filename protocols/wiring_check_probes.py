@@ -11,8 +11,9 @@ from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import DeviceError
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic, PulseTrain
-from evrig.protocols.acquisition import Acquisition, route_light
+from evrig.protocols.acquisition import Acquisition
 from evrig.protocols.control import Control
+from evrig.protocols.light import route_light
 from evrig.protocols.step import Frames, Step
 from evrig.protocols.wiring_check_signals import brightened_counts, delay_s, responds
 from evrig.recordings.errors import BadInput

@@ -1,6 +1,5 @@
 """Check every run of a queue before the first one starts, and sum what they cost."""
 
-import shutil
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -12,15 +11,15 @@ from pydantic_core import to_jsonable_python
 from evrig.analysis.wording import clock_text, shown
 from evrig.instruments.rig_file import RigFile
 from evrig.protocols import runner
-from evrig.protocols.acquisition import DiskFull, check_disk
 from evrig.protocols.awake import awake, restart_is_pending
 from evrig.protocols.catalog import is_script
-from evrig.protocols.live_rig import BEST_COMPRESSION
-from evrig.protocols.plan import Plan
+from evrig.protocols.disk import BEST_COMPRESSION, check_disk, free_bytes
+from evrig.protocols.doses import sample_key
+from evrig.protocols.plan import Plan, earlier_dose
 from evrig.protocols.queue.file import MOST_RUNS, QueueFile
 from evrig.protocols.queue.record import RECORD, Job, QueueRecord, merged
 from evrig.recordings.errors import BadInput
-from evrig.recordings.files import data_folder, nearest_existing, now, require_empty, unused
+from evrig.recordings.files import data_folder, now, require_empty, unused
 
 GRACE = timedelta(hours=1)  # a time of day that has only just passed means now, not tomorrow
 MOST_REFUSALS = 10
@@ -58,7 +57,7 @@ def check_queue(
         ]
     elif not (folder / ".lock").exists() or any(folder.glob("[!.]*")):
         require_empty(folder)
-    _check_dose(record, rig)
+    _check_dose(record, plans, rig)
     return CheckedQueue(folder, record, *_costs(left, [plans[job.key] for job in left], rig, folder))
 
 
@@ -139,11 +138,11 @@ def _require_same(earlier: QueueRecord, record: QueueRecord, folder: Path) -> No
         raise BadInput(f"{folder} holds another queue; name a new or empty folder")
 
 
-def _check_dose(record: QueueRecord, rig: RigFile) -> None:
+def _check_dose(record: QueueRecord, plans: dict[str, Plan], rig: RigFile) -> None:
     limit_mj_mm2 = record.queue.max_dose_mj_mm2 or rig.limits.max_dose_mj_mm2
     doses: Any = Counter()
     for job in record.jobs:
-        doses[str({key.lower(): value for key, value in job.values.items()}["sample"])] += job.dose_mj_mm2
+        doses[sample_key(plans[job.key].labels.sample)] += job.dose_mj_mm2
     for sample, dose_mj_mm2 in doses.items():
         if dose_mj_mm2 > limit_mj_mm2:
             raise BadInput(
@@ -153,12 +152,8 @@ def _check_dose(record: QueueRecord, rig: RigFile) -> None:
 
 
 def _costs(jobs: list[Job], plans: list[Plan], rig: RigFile, folder: Path) -> tuple[list[str], list[str]]:
-    disk, sealing_bytes = nearest_existing(folder), max((plan.sealing_bytes for plan in plans), default=0)
-    try:
-        frame_bytes = sum(plan.frame_bytes for plan in plans) + sealing_bytes
-        check_disk(disk, BEST_COMPRESSION * frame_bytes, rig.limits.disk_reserve_gb)
-    except DiskFull as error:
-        raise BadInput(str(error)) from None
+    sealing_bytes = max((plan.sealing_bytes for plan in plans), default=0)
+    check_disk(folder, BEST_COMPRESSION * (sum(plan.frame_bytes for plan in plans) + sealing_bytes), rig)
     lines, ends = [], now()
     for job, plan in zip(jobs, plans, strict=True):
         starts = max(ends + timedelta(seconds=job.wait_s), job.start_at or ends)
@@ -167,18 +162,20 @@ def _costs(jobs: list[Job], plans: list[Plan], rig: RigFile, folder: Path) -> tu
         cost = f"{steps}, {clock_text(job.duration_s)}, {shown(job.dose_mj_mm2)} mJ/mm²"
         lines.append(f"{starts:%a %H:%M}  {job.title}: {cost}")
     disk_bytes = sum(plan.kept_bytes for plan in plans) + sealing_bytes
-    free_bytes = shutil.disk_usage(disk).free
+    free = free_bytes(folder)
     ages = {name: (now() - used.made).days for plan in plans for name, used in plan.calibrations.items()}
     lines += [f"{name}: made {days} days ago" for name, days in ages.items()]
+    samples = {sample_key(plan.labels.sample): plan.labels.sample for plan in plans}
+    lines += [line for sample in samples.values() for line in earlier_dose(sample, rig)]
     lines.append(
         f"{len(jobs)} runs on rig {rig.name}{' (simulated)' * rig.simulated}: duration "
         f"{clock_text((ends - now()).total_seconds())}, ending at {ends:%a %H:%M} at the earliest; light dose "
         f"{shown(float(sum(job.dose_mj_mm2 for job in jobs)))} mJ/mm²; disk about {disk_bytes / 1e9:.3g} GB, "
-        f"of {free_bytes / 1e9:.3g} GB free"
+        f"of {free / 1e9:.3g} GB free"
     )
     with awake() as mode:
         risks = {
-            "the disk may fill before the end; the queue would stop there, dark": disk_bytes > free_bytes,
+            "the disk may fill before the end; the queue would stop there, dark": disk_bytes > free,
             "Windows waits to restart for an update; restart it first": restart_is_pending(),
             "sleep cannot be held off; switch it off in the system's settings": not (
                 mode.active or rig.simulated

@@ -82,6 +82,8 @@ class Night:
         """While it `needs_rig`, the caller replaces a process that has died."""
         if self._running and self._running[1].done():
             self._end(*self._running)
+            if process and not self.needs_rig:
+                process.pause(False)
         elif self._running and process:
             self._watch(self._running[0], process)
         elif self.needs_rig and process and process.is_alive and self._is_due(self.record.to_do[0]):

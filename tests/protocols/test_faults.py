@@ -19,7 +19,7 @@ from _night_rig import (
     write_rig,
 )
 
-from evrig.protocols import awake, runner
+from evrig.protocols import Control, awake, runner
 from evrig.recordings import BadInput, Events, EvrigError, Run, open_recording, recorder
 from evrig.recordings.metadata import Metadata
 
@@ -123,6 +123,17 @@ def test_a_changed_script_is_noticed_and_the_stored_one_is_used(bench):
     runner.carry_on(bench.run)
     assert steps(bench.run).endswith("BC")
     assert "protocol.py has changed" in problems(bench.run)
+
+
+def test_a_resumed_run_gets_back_the_filter_that_it_began_with(emulated, tmp_path):
+    lab = emulated(projector=None)
+    stopped = Control()
+    stopped.abort.set()
+    with pytest.raises(EvrigError, match="aborted"):
+        lab.run("record", {"duration_s": 0.1, "cameras": "events"}, stopped)
+    lab.run("record", {"duration_s": 0.1, "cameras": "events", "filter": "RFP"})
+    (recording,) = runner.carry_on(tmp_path / "run-0", opener=lab.open).recordings()
+    assert recording.metadata.read_backs["filter_wheel"]["filter"] == "GFP"
 
 
 def test_a_changed_rig_is_refused(bench):

@@ -104,6 +104,18 @@ def test_ctrl_c_on_the_command_line_darkens_and_seals(tmp_path, number):
     assert [path.suffix for path in (tmp_path / "run/recordings").iterdir()] == [".h5"]
 
 
+def test_light_that_the_led_makes_by_itself_ends_while_the_run_is_stuck(emulated):
+    class HungDisk(Control):
+        def show_events(self, events):
+            if not lab.bench.is_dark():
+                lab.clock.sleep(1)
+                wait_for(lab.bench.is_dark, 30)
+
+    lab = emulated(timing="master-8 alone", projector=None)
+    run = lab.run("record", {"duration_s": 0.1, "cameras": "events", "waveform": "triangle"}, HungDisk())
+    assert run.status == "complete" and "tried again" not in str(run.info()["problems"])
+
+
 METERED = """    def read():
         with rig.lit(1):
             if stops: rig._control.abort.set(); rig.devices.darken()

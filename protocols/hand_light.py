@@ -1,0 +1,98 @@
+"""Steady light that the user sets between runs. It ends by itself, and counts towards the sample's dose."""
+
+import time
+from threading import RLock
+from typing import TYPE_CHECKING
+
+from evrig.protocols.doses import DoseBook
+from evrig.protocols.light import Cutoff, route_light
+
+if TYPE_CHECKING:
+    from evrig.protocols.station import Station
+
+IDLE_S = 120  # light that nobody has touched for this long goes off
+BOOKING_INTERVAL_S = 10  # bounds what a crash takes from the sample's dose
+
+
+class HandLight:
+    """`note_darkness` and `count_dose` are for any thread, the rest for the rig process's main one."""
+
+    def __init__(self, station: "Station") -> None:
+        self._station = station
+        self.excitation_mw_mm2 = 0.0
+        self._cutoff = Cutoff(self._put_out)
+        self._book = DoseBook("", station.rig.simulated)
+        self._counting = RLock()
+        self._booked_mj_mm2 = self._unbooked_mj_mm2 = 0.0
+        self._counted_at = self._booked_at = time.monotonic()
+
+    def set(self, excitation_mw_mm2: float) -> None:
+        station, rig = self._station, self._station.rig
+        rig.limits.check_current(rig.current_a(excitation_mw_mm2))
+        devices = station.devices
+        if not excitation_mw_mm2:
+            devices.darken()
+            self.note_darkness()
+            return
+        try:
+            self.touch()
+            route_light(devices, (rig.light_path and devices.light_path.selected()) or "frames", None)
+            station.check()
+            self._cutoff.arm(IDLE_S)
+            self.count_dose()
+            devices.light.shine(rig.current_a(excitation_mw_mm2))
+            self.excitation_mw_mm2 = excitation_mw_mm2
+            station.check()  # "all off" may have come while the LED was being told
+        except BaseException:
+            devices.darken()
+            self.note_darkness()
+            raise
+        station.live.report()
+
+    def touch(self) -> None:
+        if self.excitation_mw_mm2:
+            self._cutoff.arm(IDLE_S)
+
+    def let_go(self) -> None:
+        """Once the LED is dark, or as its devices are closed."""
+        self._cutoff.disarm()
+        self.note_darkness()
+
+    def note_darkness(self) -> None:
+        with self._counting:
+            self.count_dose()
+            self.excitation_mw_mm2 = 0.0
+        self._station.live.report()
+
+    def name_sample(self, name: str) -> None:
+        """Light that was given before any name was entered goes to the first."""
+        with self._counting:
+            self.count_dose(book=True)
+            self._book = DoseBook(name, self._station.rig.simulated)
+            self.read_book()
+
+    def read_book(self) -> None:
+        with self._counting:
+            self._booked_mj_mm2 = self._book.total_mj_mm2()
+        self._station.live.report()
+
+    def count_dose(self, book: bool = False) -> float:
+        """The sample's, up to now."""
+        with self._counting:
+            since, self._counted_at = self._counted_at, time.monotonic()
+            self._unbooked_mj_mm2 += self.excitation_mw_mm2 * (self._counted_at - since)
+            due = (
+                book or not self.excitation_mw_mm2 or self._counted_at - self._booked_at > BOOKING_INTERVAL_S
+            )
+            if due and self._unbooked_mj_mm2 and self._book.sample:
+                given_mj_mm2, self._unbooked_mj_mm2 = self._unbooked_mj_mm2, 0.0
+                self._booked_mj_mm2, self._booked_at = self._booked_mj_mm2 + given_mj_mm2, self._counted_at
+                try:
+                    self._book.add_by_hand(given_mj_mm2)
+                except OSError as error:
+                    self._station.show_problem(f"the sample's dose cannot be kept: {error}")
+            return self._booked_mj_mm2 + self._unbooked_mj_mm2
+
+    def _put_out(self) -> None:
+        if self.excitation_mw_mm2 and self._station.darken():
+            self._station.show_problem(f"The light was untouched for {IDLE_S:g} s, and is off now.")
