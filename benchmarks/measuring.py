@@ -17,14 +17,14 @@ def best_seconds(function, repeats=3):
     return min(times)
 
 
-def command(*arguments):
+def command(*arguments, **options):
     """Run `evrig ARGUMENTS`. Returns its wall time in seconds and the peak memory of its processes in MB."""
-    return process(sys.executable, "-m", "evrig.app", *arguments)
+    return process(sys.executable, "-m", "evrig.app", *arguments, **options)
 
 
-def process(*arguments):
+def process(*arguments, stdout=subprocess.DEVNULL, env=None):
     started, peak_bytes = time.perf_counter(), 0
-    child = psutil.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    child = psutil.Popen(list(map(str, arguments)), stdout=stdout, stderr=subprocess.DEVNULL, env=env)
     family, listed_at = [child], started
     while child.poll() is None:
         try:

@@ -24,6 +24,11 @@ def commands(text):
     ]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_their_order(page, evrig, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -52,8 +57,17 @@ def test_every_command_of_a_page_has_options_that_exist_and_every_link_a_target(
         usage = evrig(*words[:1], "--help")
         assert usage.status == 0
         assert all(word.partition("=")[0] in usage.out for word in words if word.startswith("--")), words
-    for target in re.findall(r"\]\((?!http)([^)#\s]+)", text):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), anchor
+
+
+def test_the_pages_that_the_source_points_to_exist():
+    for folder in ("app", "protocols", "instruments", "analysis", "recordings"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for name in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8")):
+                assert (ROOT / name).exists(), path
 
 
 def test_the_command_for_each_figure_of_the_papers_passes_its_dry_run(evrig):

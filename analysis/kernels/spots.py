@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from evrig.recordings.rois import Circle
 
@@ -14,6 +13,8 @@ LEAST_CONTRAST = 10  # times the background's spread
 
 def bright_spot(image: NDArray[Any]) -> Circle | None:
     """The circle with the centre and area of the object that holds most light, cut at half its height."""
+    from scipy import ndimage  # slow to load, and a protocol's form needs this module
+
     smooth = ndimage.gaussian_filter(ndimage.median_filter(image.astype(np.float32), 3), SMOOTHING_PX)
     low, floor = np.quantile(
         smooth[::4, ::4], [0.02, 0.16]
