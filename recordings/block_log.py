@@ -13,6 +13,10 @@ _HEAD = struct.Struct("<IQ")  # checksum and length of the body
 _BODY = struct.Struct("<BB4q")  # kind, number of parts, four integers
 
 
+def logs_in(run: Path) -> list[Path]:
+    return sorted(run.glob(f"recordings/*{SUFFIX}"))
+
+
 class Kind(IntEnum):
     METADATA = 1
     EVENT_CHUNK = 2  # a whole HDF5 chunk, which repeats the tails logged since the last one

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import data_folder, file_name, write_text
-from evrig.recordings.metadata import Stored
+from evrig.recordings.metadata import FORMAT_VERSION, FormatVersion, Stored
 from evrig.recordings.parameters import refusal
 
 
 class Calibration(Stored):
     protocol: ClassVar[str]  # the protocol that makes it
-    format_version: int = 1
+    format_version: FormatVersion = FORMAT_VERSION
     made: datetime
     rig: str
     simulated: bool
@@ -98,7 +98,7 @@ def stored_calibrations(kind: type[Kind], rig: str) -> list[Kind]:
         try:
             found.append(kind.model_validate_json(path.read_bytes()))
         except ValidationError as error:
-            raise refusal(error, f"the calibration {path} is damaged") from None
+            raise refusal(error, f"the calibration {path} cannot be used") from None
     return sorted(found, key=lambda calibration: calibration.made)
 
 

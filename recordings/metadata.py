@@ -1,10 +1,21 @@
 """What a recording says about itself."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+FORMAT_VERSION = 1  # of runs, recordings, calibrations and results
+
+
+def _known(version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise ValueError(f"it has format version {version}; update evrig")
+    return version
+
+
+FormatVersion = Annotated[int, AfterValidator(_known)]
 
 
 class Stored(BaseModel):

@@ -1,8 +1,6 @@
 """The base of every parameter model, and how users' values become one."""
 
-import difflib
 import re
-import tomllib
 import types
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -63,9 +61,7 @@ class Parameters(BaseModel):
 def _as_meant(name: str, value: Any, kind: Any) -> Any:
     if isinstance(value, bool) and kind in (int, float):
         raise ValueError(f"{name} takes a number, not {str(value).lower()}")
-    if get_origin(kind) is Literal and isinstance(
-        value, str | float
-    ):  # TOML reads the method inf as a number
+    if get_origin(kind) is Literal and isinstance(value, str | float):  # to TOML, the method inf is a float
         return next((choice for choice in get_args(kind) if str(choice).lower() == str(value).lower()), value)
     if get_origin(kind) is tuple and get_origin(item := value_type(get_args(kind)[0])) is Literal:
         items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,;\[\]]+", str(value))
@@ -87,6 +83,8 @@ def value_type(annotation: Any) -> Any:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`."""
+    import difflib
+
     known = list(known)
     close = difflib.get_close_matches(str(name).lower(), known, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(known) or 'none'}"
@@ -144,6 +142,8 @@ def refusal(error: ValidationError, where: str = "") -> BadParameters:
 
 def parse_value(text: str) -> Any:
     """A TOML value, or else the bare string."""
+    import tomllib
+
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
@@ -151,6 +151,8 @@ def parse_value(text: str) -> Any:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise BadInput(f"{path} is over {MAX_TOML_BYTES // 10**6} MB, too large for a settings file")

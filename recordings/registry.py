@@ -2,13 +2,17 @@
 
 import pkgutil
 from functools import cache
-from importlib.metadata import entry_points
 from typing import Any
 
 from evrig.recordings.errors import BadInput
 from evrig.recordings.parameters import unknown
 
-_installed: Any = cache(entry_points)  # looking for them takes tens of milliseconds
+
+@cache
+def _installed() -> Any:
+    from importlib.metadata import entry_points  # this and the search take tens of milliseconds
+
+    return entry_points()
 
 
 class Registry:

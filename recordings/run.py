@@ -3,18 +3,17 @@
 import json
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from filelock import FileLock, Timeout
-
-from evrig.recordings.block_log import SUFFIX
+from evrig.recordings.block_log import logs_in
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.metadata import Stored
+from evrig.recordings.metadata import FORMAT_VERSION, Stored
 from evrig.recordings.readers import Options, open_recording, stack_in
 from evrig.recordings.recording import Recording
-from evrig.recordings.sealing import seal
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from filelock import FileLock
+
 Status = Literal["running", "interrupted", "aborted", "failed", "complete"]
 
 
@@ -42,8 +41,10 @@ class RunRecord(Stored):
     dose_mj_mm2: float = 0
 
 
-def run_lock(folder: Path) -> FileLock:
+def run_lock(folder: Path) -> "FileLock":
     """Held by whoever writes recordings into the run. The system frees it when that process dies."""
+    from filelock import FileLock
+
     return FileLock(folder / ".lock", thread_local=False)
 
 
@@ -73,18 +74,19 @@ class Run:
         self.path = Path(path)
         self.record = read_record(self.path)
         self.problems: list[str] = []
-        if self.record.status == "running" or (recover and self._logs()):
+        if self.record.status == "running" or (recover and logs_in(self.path)):
             self._inspect(recover)
 
-    def _logs(self) -> list[Path]:
-        return sorted(self.path.glob(f"recordings/*{SUFFIX}"))
-
     def _inspect(self, recover: bool) -> None:
+        from filelock import Timeout
+
+        from evrig.recordings.sealing import seal
+
         try:
             with run_lock(self.path).acquire(timeout=0):
                 self.record = read_record(self.path)  # it may have ended just now
                 self._note_interruption()
-                for log in self._logs() if recover else ():
+                for log in logs_in(self.path) if recover else ():
                     seal(log)
         except Timeout:
             pass
@@ -119,8 +121,11 @@ class Run:
 
     def journal(self) -> list[dict[str, Any]]:
         path = self.path / "journal.jsonl"
-        lines = path.read_text(encoding="utf-8").split("\n") if path.exists() else []
-        return [json.loads(line) for line in lines[:-1]]  # a crash may cut the last line
+        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        try:
+            return [json.loads(line) for line in lines[:-1] if line.strip()]  # a crash may cut the last line
+        except ValueError as error:
+            raise BadInput(f"{path} is damaged: {error}") from None
 
     def later_notes(self) -> str:
         return later_notes(self.path)

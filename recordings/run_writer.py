@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from evrig.recordings.block_log import SUFFIX
+from evrig.recordings.block_log import logs_in
 from evrig.recordings.calibrations import Calibration
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import file_name, now, require_empty, write_text
@@ -68,7 +68,7 @@ class RunWriter:
         writer = cls(path, read_record(path))
         try:
             writer.record = read_record(path)  # its last writer may have gone while the lock was awaited
-            for log in sorted(path.glob(f"recordings/*{SUFFIX}")):
+            for log in logs_in(path):
                 seal(log)
             with (path / "journal.jsonl").open("a+b") as journal:  # a crash may have cut its last line
                 journal.seek(0)
