@@ -29,6 +29,15 @@ def fit_clock(edges_us: NDArray[np.int64], sync: SyncTrain) -> ClockFit | None:
     )
 
 
+def unseen_at_the_ends(edges_us: NDArray[np.int64], sync: SyncTrain, first_event_us: int) -> int:
+    """How many pulses of a whole train may have come before the first edge: a flood of events can cost them."""
+    period_us = sync.period_s * 1e6
+    edges_us = _without_glitches(edges_us, period_us)
+    unseen = sync.count - 1 - int(np.rint(np.diff(edges_us) / period_us).sum())
+    room = int((edges_us[0] - first_event_us) / period_us + 0.5)  # the camera was not on before that
+    return max(min(unseen, room), 0)
+
+
 def _without_glitches(edges_us: NDArray[np.int64], period_us: float) -> NDArray[np.int64]:
     """Keep the edges that lie a whole number of periods from one of their two neighbours on either side."""
     if len(edges_us) < 3:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from evrig.recordings.errors import BadInput
 
@@ -93,6 +92,20 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Not tempfile's: on Windows, what is moved out of that one stays closed to the computer's other users."""
+    folder = parent / f".draft-{os.urandom(6).hex()}"
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise BadInput(f"cannot write in {parent}: {error.strerror}") from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def whole_file(target: Path, overwrite: bool = False) -> Iterator[Path]:
     """A draft of the same name to write to. `target` appears when that is complete, or not at all."""
 
@@ -101,13 +114,8 @@ def whole_file(target: Path, overwrite: bool = False) -> Iterator[Path]:
             raise BadInput(f"{target} exists; choose another name")
 
     require_free()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        folder = TemporaryDirectory(prefix=".draft-", dir=target.parent, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise BadInput(f"cannot write {target}: {error.strerror}") from None
-    with folder:
-        draft = Path(folder.name, target.name)
+    with draft_folder(target.parent) as folder:
+        draft = folder / target.name
         yield draft
         require_free()
         publish(draft, target)

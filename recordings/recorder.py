@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.recordings.block_log import SUFFIX, Block, Kind
-from evrig.recordings.chunks import EVENTS_PER_CHUNK, pack
+from evrig.recordings.chunks import EVENTS_PER_CHUNK, pack, pack_events
 from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import EvrigError
 from evrig.recordings.metadata import Metadata
-from evrig.recordings.sealed_writer import index_entry
 from evrig.recordings.sealing import seal
 
 FLUSH_INTERVAL_S = 0.015
@@ -121,7 +120,7 @@ class Recorder:
 
 def _event_block(kind: Kind, parts: list[Events]) -> Block:
     events = Events.join(parts)
-    return Block(kind, [pack(column) for column in events.columns()], index_entry(events))
+    return Block(kind, *pack_events(events, len(events)))
 
 
 def _frame_block(number: int, image: NDArray[np.uint16]) -> Block:

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from evrig.recordings.chunks import EVENTS_PER_CHUNK, HDF5_FILTERS
 from evrig.recordings.data import Events, FrameTimes, Triggers
-from evrig.recordings.metadata import Metadata
-from evrig.recordings.readers.sealed import FORMAT, FORMAT_VERSION
+from evrig.recordings.metadata import FORMAT_VERSION, Metadata
+from evrig.recordings.readers.sealed import FORMAT
 
 
 class _Forgiving(io.FileIO):
@@ -51,11 +51,6 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
                 raise raw.failure
 
 
-def index_entry(events: Events) -> tuple[int, int, int, int]:
-    """A chunk's events, ON events, first and last time."""
-    return len(events), int(np.count_nonzero(events.on)), int(events.t_us.min()), int(events.t_us.max())
-
-
 class SealedWriter:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
@@ -70,28 +65,19 @@ class SealedWriter:
                 maxshape=(None,),
                 chunks=(EVENTS_PER_CHUNK,),
                 **HDF5_FILTERS,
-            )
+            ).id
             for name, dtype in Events.DTYPES.items()
         ]
         self.index: list[Sequence[int]] = []
         self._frames = 0
 
     def add_chunk(self, packed_columns: Sequence[Any], entry: Sequence[int]) -> None:
+        """As `pack_events` gives it. Only the last may have less than a chunk's events."""
         start = len(self.index) * EVENTS_PER_CHUNK
         for column, packed in zip(self._columns, packed_columns, strict=True):
-            column.id.set_extent((start + EVENTS_PER_CHUNK,))
-            column.id.write_direct_chunk((start,), packed)
+            column.set_extent((start + entry[0],))
+            column.write_direct_chunk((start,), packed)
         self.index.append(entry)
-
-    def add_last_events(self, events: Events) -> None:
-        """Those that do not fill a chunk."""
-        if not len(events):
-            return
-        start = len(self.index) * EVENTS_PER_CHUNK
-        for column, values in zip(self._columns, events.columns(), strict=True):
-            column.resize((start + len(events),))
-            column[start:] = values.view(column.dtype)
-        self.index.append(index_entry(events))
 
     def add_frame(self, packed: Any, shape: tuple[int, ...], dtype: DTypeLike = "<u2") -> None:
         if not self._frames:
@@ -122,10 +108,6 @@ class SealedWriter:
         file["triggers/rising"] = triggers.rising.view(np.uint8)
         file["frames/number"], file["frames/t_us"] = np.asarray(numbers, np.int64), times.t_us
         file["frames/exposure_us"] = times.exposure_us
-        for name, value in {
-            "width": size[0],
-            "height": size[1],
-            "simulated": int(metadata.simulated),
-        }.items():
+        for name, value in (("width", size[0]), ("height", size[1]), ("simulated", int(metadata.simulated))):
             file.attrs.modify(name, value)
         file["metadata"] = metadata.model_dump_json()

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from evrig.recordings.block_log import Block, Kind, LogReader
-from evrig.recordings.chunks import unpack
-from evrig.recordings.clock_fit import fit_clock
+from evrig.recordings.chunks import pack_events, unpack
+from evrig.recordings.clock_fit import fit_clock, unseen_at_the_ends
 from evrig.recordings.data import Events, FrameTimes, Triggers
 from evrig.recordings.errors import EvrigError
 from evrig.recordings.files import publish, rename
@@ -82,7 +82,8 @@ class _Sealer:
 
     def finish(self, unread_bytes: int) -> tuple[int, int]:
         """Returns the numbers of events and frames."""
-        self._writer.add_last_events(Events.join([_unpacked(tail) for tail in self._tails]))
+        if self._tails:
+            self._writer.add_chunk(*pack_events(Events.join(list(map(_unpacked, self._tails)))))
         index = self._writer.index
         events = sum(entry[0] for entry in index)
         triggers = Triggers(*map(np.frombuffer, self._triggers, Triggers.DTYPES.values()))
@@ -113,11 +114,18 @@ class _Sealer:
         if metadata.events and not events:
             problems.append("no events")
         if sync and metadata.events:
-            clock = fit_clock(triggers.t_us[triggers.rising & (triggers.channel == 0)], sync)
+            edges_us = triggers.t_us[triggers.rising & (triggers.channel == 0)]
+            clock = fit_clock(edges_us, sync)
             if clock is None:
                 problems.append("no sync pulse reached the event camera, so times count from the first event")
             elif metadata.complete and clock.pulses != sync.count:
                 problems.append(f"the event camera saw {clock.pulses} of {sync.count} sync pulses")
+                if unsure := unseen_at_the_ends(edges_us, sync, first_us):
+                    clock = clock.model_copy(update={"pulses": 0})
+                    problems.append(
+                        "the first sync pulse may be among the lost, so the Timeline is not tied to the events: "
+                        f"it may have begun up to {unsure * sync.period_s:g} s earlier"
+                    )
         if sync and metadata.frames:
             sent = sync.count if metadata.complete else max(self._frame_numbers, default=-1) + 1
             dropped_frames = sent - len(self._frame_numbers)

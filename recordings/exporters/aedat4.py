@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from evrig.recordings import aedat4_format as layout
 from evrig.recordings.aedat4_format import EDGES, FrameField, HeaderField
+from evrig.recordings.chunks import even_chunks
 from evrig.recordings.data import Triggers
 from evrig.recordings.errors import BadInput
-from evrig.recordings.exporters.hdf5 import even_chunks
+from evrig.recordings.parallel import in_parallel
 from evrig.recordings.recording import Recording
 
 STREAM_NAMES = {"EVTS": "events", "FRME": "frames", "TRIG": "triggers"}
@@ -49,12 +50,13 @@ def write_aedat4(recording: Recording, path: Path) -> None:
             _frame_packets(recording),
             _trigger_packets(recording.triggers, channels),
         )
-        for packet in heapq.merge(*sources, key=lambda packet: packet.first_us):
+        packets = heapq.merge(*sources, key=lambda packet: packet.first_us)
+        for packet, packed in in_parallel(lambda packet: (packet, _compressed(packet.data)), packets):
             if packet.first_us < 0:
                 raise BadInput(
                     f"AEDAT4 holds no times before zero, and {recording.path} has {packet.first_us} µs"
                 )
-            packed, stream = _compressed(packet.data), list(streams).index(packet.kind)
+            stream = list(streams).index(packet.kind)
             file.write(struct.pack("<ii", stream, len(packed)))
             entries.append(
                 (file.tell(), stream, len(packed), packet.elements, packet.first_us, packet.last_us)

@@ -14,8 +14,7 @@ from pynwb.event import EventsTable, TimestampVectorData
 from pynwb.image import GrayscaleImage, ImageSeries
 from pynwb.ophys import DfOverF, ImageSegmentation, OpticalChannel
 
-from evrig.recordings.chunks import EVENTS_PER_CHUNK, HDF5_FILTERS, pack
-from evrig.recordings.exporters.hdf5 import even_chunks
+from evrig.recordings.chunks import EVENTS_PER_CHUNK, HDF5_FILTERS, even_chunks, pack
 from evrig.recordings.recording import Recording
 from evrig.recordings.roi_files import Masks
 from evrig.recordings.sealed_writer import new_hdf5
@@ -84,7 +83,7 @@ def _fill_events(table: Any, recording: Recording) -> None:
         columns: list[NDArray[Any]] = [done + np.arange(len(events)), times_s, events.x, events.y, events.on]
         for dataset, values in zip(datasets, columns, strict=True):
             dataset.id.set_extent((done + len(events),))
-            dataset.id.write_direct_chunk((done,), pack(np.pad(values, (0, EVENTS_PER_CHUNK - len(values)))))
+            dataset.id.write_direct_chunk((done,), pack(values, EVENTS_PER_CHUNK))
         done += len(events)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from evrig.recordings.data import Events, FrameTimes, Triggers
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.exporters.hdf5 import write_hdf5
-from evrig.recordings.files import now, publish_folder, require_empty, whole_file
+from evrig.recordings.files import draft_folder, now, publish_folder, require_empty, whole_file
 from evrig.recordings.metadata import FrameSetup, Region
 from evrig.recordings.pairing.frame_times import Pairing, PairOptions, exposure_us, pair_times
 from evrig.recordings.parameters import parse
@@ -93,10 +92,9 @@ def pair(
         rig={},
     )
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".draft-", dir=out.parent) as drafts:
-            _write_run(Path(drafts, "run"), record, paired)
-            publish_folder(Path(drafts, "run"), out, last="run.json")
+        with draft_folder(out.parent) as drafts:
+            _write_run(drafts / "run", record, paired)
+            publish_folder(drafts / "run", out, last="run.json")
     except OSError as error:
         raise EvrigError(f"cannot write {out}: {error}") from error
     return Run(out)

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from evrig.recordings.chunks import unpack
 from evrig.recordings.data import Events, FrameTimes, Triggers
 from evrig.recordings.errors import BadInput
-from evrig.recordings.metadata import Metadata
+from evrig.recordings.metadata import FORMAT_VERSION, Metadata
+from evrig.recordings.parallel import WORTH_A_THREAD, in_parallel
 from evrig.recordings.recording import MAX_FRAME_SIDE, EventCounts, Recording
 
 FORMAT = "evrig recording"
-FORMAT_VERSION = 1
 MAX_CHUNK_BYTES = 2**29
 DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
 
@@ -80,10 +80,13 @@ class SealedRecording(Recording):
         with self._open() as file:
             columns = [file["events"][name] for name in Events.DTYPES]
             size = columns[0].chunks[0]
-            for chunk in np.flatnonzero((self._last_us >= start_us) & (self._first_us < stop_us)):
-                start = int(chunk) * size
+
+            def read(start: int) -> Events:
                 events = Events(*(self._read_chunk(column, (start,), size) for column in columns))
-                yield events[: self._totals[0] - start]
+                return events[: self._totals[0] - start]
+
+            wanted = np.flatnonzero((self._last_us >= start_us) & (self._first_us < stop_us))
+            yield from in_parallel(read, (wanted * size).tolist())
 
     def _frame_images(self, first: int, stop: int) -> Iterator[NDArray[Any]]:
         if first >= stop:
@@ -91,8 +94,11 @@ class SealedRecording(Recording):
         with self._open() as file:
             images = file["frames/images"]
             _, height, width = images.shape
-            for index in range(first, stop):
-                yield self._read_chunk(images, (index, 0, 0), height * width).reshape(height, width)
+
+            def read(index: int) -> NDArray[Any]:
+                return self._read_chunk(images, (index, 0, 0), height * width).reshape(height, width)
+
+            yield from (in_parallel if height * width >= WORTH_A_THREAD else map)(read, range(first, stop))
 
     def _read_chunk(self, dataset: h5py.Dataset, offset: tuple[int, ...], size: int) -> NDArray[Any]:
         if size * dataset.dtype.itemsize > MAX_CHUNK_BYTES:

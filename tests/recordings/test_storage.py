@@ -1,3 +1,5 @@
+import zlib
+
 import h5py
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evrig.recordings import Events, EvrigError, Triggers, open_recording
+from evrig.recordings.chunks import pack, unpack
 from evrig.recordings.clock_fit import fit_clock
 from evrig.recordings.metadata import EventSetup, FrameSetup, Metadata, Region, SyncTrain
 from evrig.recordings.recorder import Recorder
@@ -89,6 +92,36 @@ def test_frames_lie_on_the_event_clock_and_losses_are_counted(tmp_path):
         "the event camera saw 4 of 5 sync pulses",
         "4 of 5 frames arrived",
     }
+
+
+@pytest.mark.parametrize(
+    ("seen", "first_event_us", "tied"),
+    [([1, 2, 3, 4], 6000, False), ([0, 1, 2, 3], 6000, True), ([0, 1, 3, 4], -500_000, True)],
+)
+def test_the_timeline_is_not_tied_if_its_first_pulse_may_be_lost(tmp_path, seen, first_event_us, tied):
+    sync = SyncTrain(first_s=0, period_s=0.1, count=5)
+    recorder = recorder_with(
+        tmp_path / "r.h5", some_events(10, first_event_us), 10, sync=sync, duration_s=0.5
+    )
+    recorder.add_triggers(Triggers(7000 + 100_000 * np.array(seen), np.zeros(4), np.ones(4)))
+    metadata = open_recording(recorder.close()).metadata
+    assert (metadata.clock.pulses > 0) == (metadata.clock.start_us == 7000) == tied
+    assert ("up to 0.1 s earlier" in str(metadata.problems)) != tied
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    dtype=st.sampled_from(["u1", "u2", "i2", "f4", "i8"]),
+    count=st.sampled_from([1, 7, 16384, 16387, 40_000, 65536]),
+    lowest=st.sampled_from([0, 255, -3, 2**40 - 2]),
+    values=st.sampled_from([1, 2, 3, 4, 256, 640, 2**33]),
+    run=st.sampled_from([1, 2, 50]),
+)
+def test_zlib_reads_every_chunk(dtype, count, lowest, values, run):
+    column = (lowest + np.random.default_rng(count).integers(values, size=count)).repeat(run)[:count]
+    column = column.astype(dtype)
+    assert zlib.decompress(pack(column)) == column.view("u1").reshape(count, -1).T.tobytes()
+    assert np.array_equal(unpack(pack(column), dtype, count), column)
 
 
 def test_a_recording_is_never_overwritten(tmp_path):
