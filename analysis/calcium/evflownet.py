@@ -62,7 +62,8 @@ class Window(NamedTuple):
 
 def flow_loss(window: Window, flow: Tensor) -> Tensor:
     """Events that are moved rightly to either end of the window leave small mean times."""
-    loss = FLOW_SMOOTHNESS * sum((flow.diff(dim=axis) ** 2 + 1e-6).sqrt().sum() for axis in (2, 3))
+    output = flow / max(window.shape)  # the smoothness is weighed in the network's own units
+    loss = FLOW_SMOOTHNESS * sum((output.diff(dim=axis) ** 2 + 1e-6).sqrt().sum() for axis in (2, 3))
     for end, times in ((1, window.t), (0, 1 - window.t)):
         total, count = window.splat(flow, end, torch.stack([times, torch.ones_like(times)]))
         loss = loss + ((total / (count + 1e-9)) ** 2).sum()
