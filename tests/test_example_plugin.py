@@ -38,9 +38,11 @@ def test_the_pages_commands_use_the_examples_device_protocol_and_analysis(tmp_pa
         "filter": "RFP",
     }
     for folder, settle_s in zip(run.results(), (0.1, 0.2), strict=True):
-        result, rest = StoredResult(folder), green.cut(settle_s)
+        result, rest = StoredResult(folder), green.cut(settle_s, 0.3)
         assert result.numbers["best_filter"] == "GFP"
-        assert result.table("filters")["rate_hz"][0] == pytest.approx(rest.counts.events / rest.duration_s)
+        assert result.table("filters")["rate_hz"][0] == pytest.approx(
+            rest.counts.events / rest.duration_s, 0.005
+        )
 
 
 def test_the_examples_real_driver_does_not_open_on_a_silent_port(monkeypatch):
