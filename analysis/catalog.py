@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from evrig.recordings.errors import BadInput
 from evrig.recordings.registry import Registry
 from evrig.recordings.run import Run
 
@@ -54,5 +55,7 @@ class Analysis:
 def load_analysis(name: str) -> Analysis:
     function = ANALYSES.load(name)
     hints = typing.get_type_hints(function)
-    source, params = inspect.signature(function).parameters
-    return Analysis(name.strip().lower(), function, hints[params], hints[source] is Run)
+    kinds = [hints.get(argument) for argument in inspect.signature(function).parameters]
+    if len(kinds) != 2 or not (inspect.isclass(kinds[1]) and issubclass(kinds[1], BaseModel)):
+        raise BadInput(f"the analysis {name} must be function(source: Recording | Run, params: Model)")
+    return Analysis(name.strip().lower(), function, kinds[1], kinds[0] is Run)

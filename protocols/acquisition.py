@@ -38,6 +38,8 @@ class Acquisition:
         self._clock = devices.clock
         self._started_s: float | None = None
         self._pulses = self._frames = self._gaps = self._settling_gaps = 0
+        self._last_frame = -1  # its pulse's number
+        self._misplaced: tuple[str, ...] = ()
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
@@ -72,7 +74,7 @@ class Acquisition:
             self._recorder.close(
                 complete=complete,
                 event_gaps=self._gaps,
-                problems=self._gates.problems(),
+                problems=self._gates.problems() + self._misplaced,
                 read_backs=self._metadata.read_backs,
                 tags=self._step.tags | {name: value for name, value in noted.items() if value},
             )
@@ -182,7 +184,7 @@ class Acquisition:
             self._recorder.add_frame(number, image)
             self._gates.add_frame(image)
         if frames and self._metadata.frames:
-            self._frames += len(frames)
+            self._frames, self._last_frame = self._frames + len(frames), frames[-1][0]
             self._heard_s["frame"] = self._elapsed_s()
             self._control.show_frame(frames[-1][1], self._metadata.frames.region)
 
@@ -222,9 +224,16 @@ class Acquisition:
                 self._read_events()
             if step.frames:
                 self._read_frames()
-        if step.frames and not self._frames:
+        if step.frames:
+            self._read_frames()  # the last second may have gone to the disk
+        if step.frames and self._last_frame < count - 1:  # only the last one's number proves the others'
+            label = self._devices["frame_camera"].label
+            if not self._frames:
+                raise DeviceError(f"the {label} sent no frame; look at its trigger cable")
+            self._misplaced = ("its frames may be placed early",)
             raise DeviceError(
-                f"the {self._devices['frame_camera'].label} sent no frame; look at its trigger cable"
+                f"the {label} sent {self._frames} of {count} frames, and which triggers it missed is not known; "
+                "look at its trigger cable and row_readout_s"
             )
 
     def _stop_cameras(self) -> None:

@@ -1,22 +1,20 @@
 """Sweep threshold, irradiance and ΔF/F₀ on a pollen grain under a triangle wave (docs/characterization.md)."""
 
+from functools import partial
 from itertools import product
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from evrig.analysis.kernels.spots import bright_spot
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic, Waveform
-from evrig.protocols.exposure import well_exposed
+from evrig.protocols.grain import Grain
 from evrig.protocols.rig import Rig
 from evrig.protocols.step import Frames
-from evrig.recordings.calibrations import IrradianceCalibration
-from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.metadata import Region
+from evrig.recordings.errors import BadInput
 from evrig.recordings.parameters import ADVANCED, Parameters
-from evrig.recordings.rois import Circle
+from evrig.recordings.recording import Recording
 
 # A camera locked to the wave sees one phase of it. Frames this far apart, in cycles, cover all phases evenly.
 GOLDEN_STEP = 0.381966
@@ -25,7 +23,6 @@ LONGEST_EXPOSURE_CYCLES = 0.1
 LEAST_FRAMES = 12
 LOCATE_HZ, LOCATE_S = 5, 1.2
 FAST_LOCATE_HZ = 20  # the slowest wave that an LED driver makes by itself
-CURRENT_TOLERANCE = 0.01
 
 
 class Characterize(Parameters):
@@ -103,114 +100,33 @@ def _shuffled(params: Characterize, thresholds: list[int]) -> list[Condition]:
 
 
 class _Sweep:
-    """Knows where the grain is and how bright, and turns a condition into a recording."""
+    """Turns a condition into a recording."""
 
     def __init__(self, rig: Rig, params: Characterize) -> None:
         self._rig = rig
         self._params = params
-        self._camera = rig.file.need("frame_camera")
-        self._calibration = calibration = rig.calibration(IrradianceCalibration)
-        self._uw_mm2_per_a = float(np.median(np.divide(calibration.sample_uw_mm2, calibration.currents_a)))
-        self._check_reach("the calibration's sample")
-        middle = [self._camera.width / 2, self._camera.height / 2, 20.0]
-        grain: dict[str, Any] = rig.measure(
-            "grain", self._find_grain, {"circle": middle, "uw_mm2_per_a": self._uw_mm2_per_a}
+        peak_uw_mm2 = max(params.irradiances_uw_mm2) * (1 + max(params.dffs))
+        self._grain = Grain(rig, min(params.irradiances_uw_mm2), peak_uw_mm2)
+        readout_s = self._grain.region.height * rig.file.need("frame_camera").row_readout_s
+        cycles = (
+            np.ceil((SHORTEST_FRAME_PERIOD_S + readout_s) * params.frequency_hz - GOLDEN_STEP) + GOLDEN_STEP
         )
-        self._grain, self._uw_mm2_per_a = Circle(*grain["circle"]), grain["uw_mm2_per_a"]
-        self._check_reach("this grain")
-        half = int(1.3 * self._grain.radius) + 4
-        around = Region(round(self._grain.x) - half, round(self._grain.y) - half, 2 * half, 2 * half)
-        self._region = around.within(Region(0, 0, self._camera.width, self._camera.height))
-        shortest_s = SHORTEST_FRAME_PERIOD_S + self._region.height * self._camera.row_readout_s
-        cycles = np.ceil(shortest_s * params.frequency_hz - GOLDEN_STEP) + GOLDEN_STEP
-        self._frame_period_s = round(
-            cycles / params.frequency_hz, 4
-        )  # a whole number of any timing device's ticks
+        # A whole number of any timing device's ticks.
+        self._frame_period_s = round(cycles / params.frequency_hz, 4)
         self._longest_exposure_s = min(LONGEST_EXPOSURE_CYCLES / params.frequency_hz, SHORTEST_FRAME_PERIOD_S)
-
-    def _check_reach(self, sample: str) -> None:
-        peak_uw_mm2 = max(self._params.irradiances_uw_mm2) * (1 + max(self._params.dffs))
-        current_a, limit_a = peak_uw_mm2 / self._uw_mm2_per_a, self._rig.file.limits.max_current_a
-        if current_a > limit_a:
-            raise BadInput(
-                f"irradiances_uw_mm2 and dffs ask for a peak of {peak_uw_mm2:.3g} µW/mm², which on {sample} takes "
-                f"{current_a:.3g} A; the LED's limit is {limit_a:g} A"
-            )
-
-    def _find_grain(self) -> dict[str, Any]:
-        current_a = min(self._params.irradiances_uw_mm2) / self._uw_mm2_per_a
-        exposure_s, image = well_exposed(self._rig, current_a, 0.1)
-        grain = bright_spot(image)
-        if grain is None:
-            raise EvrigError(
-                "the sCMOS shows no grain; centre one, focus, and look at the filter and the light path"
-            )
-        counts = image[grain.mask(image.shape)].mean() - self._rig.snap(0, exposure_s).mean()
-        return {
-            "circle": grain,
-            "uw_mm2_per_a": self._calibration.uw_mm2_per_count_rate * counts / exposure_s / current_a,
-        }
-
-    def _set_light(self, irradiance_uw_mm2: float, dff: float) -> dict[str, float]:
-        """The currents for the wave's two levels on the grain as it is now, and an exposure that suits them."""
-        peak_uw_mm2, factor = irradiance_uw_mm2 * (1 + dff), self._calibration.uw_mm2_per_count_rate
-        exposure_s = 0.3 * self._camera.full_scale * factor / peak_uw_mm2
-        exposure_s = float(
-            np.clip(round(exposure_s, 5), self._camera.min_exposure_s, self._longest_exposure_s)
-        )
-        dark = float(self._rig.snap(0, exposure_s, self._region).mean())
-        low_a = self._current_a(irradiance_uw_mm2, exposure_s, dark)
-        high_a = self._current_a(peak_uw_mm2, exposure_s, dark) if dff else low_a
-        return {
-            "low_a": low_a,
-            "high_a": max(high_a, low_a),
-            "exposure_s": exposure_s,
-            "uw_mm2_per_a": self._uw_mm2_per_a,
-        }
-
-    def _current_a(self, irradiance_uw_mm2: float, exposure_s: float, dark: float) -> float:
-        limit_a = self._rig.file.limits.max_current_a
-        for _ in range(3):
-            current_a = min(irradiance_uw_mm2 / self._uw_mm2_per_a, limit_a)
-            taken_s, region = self._rig.devices.frame_camera.configure(exposure_s, self._region)
-            image = self._rig.snap(current_a, exposure_s, self._region)
-            inside = Circle(self._grain.x - region.x, self._grain.y - region.y, self._grain.radius).mask(
-                image.shape
-            )
-            seen_uw_mm2 = (
-                self._calibration.uw_mm2_per_count_rate * (float(image[inside].mean()) - dark) / taken_s
-            )
-            if not seen_uw_mm2 > irradiance_uw_mm2 * current_a / limit_a:
-                raise EvrigError(
-                    f"the grain has bleached or moved: {irradiance_uw_mm2:g} µW/mm² is past the LED's limit"
-                )
-            self._uw_mm2_per_a = seen_uw_mm2 / current_a
-            if abs(seen_uw_mm2 / irradiance_uw_mm2 - 1) < CURRENT_TOLERANCE:
-                break
-        return irradiance_uw_mm2 / self._uw_mm2_per_a
-
-    def _light(self, name: str, irradiance_uw_mm2: float, dff: float) -> dict[str, float]:
-        low_a = irradiance_uw_mm2 / self._uw_mm2_per_a
-        planned = {"low_a": low_a, "high_a": low_a * (1 + dff), "exposure_s": self._longest_exposure_s}
-        snaps_as = 2 * (planned["low_a"] + planned["high_a"]) * self._longest_exposure_s
-        light = self._rig.measure(
-            f"light for {name}", lambda: self._set_light(irradiance_uw_mm2, dff), planned, snaps_as
-        )
-        self._uw_mm2_per_a = light.get("uw_mm2_per_a", self._uw_mm2_per_a)
-        return light
 
     def record_darkness(self) -> None:
         timeline = Timeline(
             duration_s=LEAST_FRAMES * self._frame_period_s, sync_period_s=self._frame_period_s
         )
-        frames = Frames(self._longest_exposure_s, self._region)
+        frames = Frames(self._longest_exposure_s, self._grain.region)
         self._rig.record(
             "dark", timeline, events=False, frames=frames, tags={"role": "dark", "auxiliary": True}
         )
 
     def locate(self, irradiance_uw_mm2: float, threshold: int) -> None:
         """Slow, deep flashes, which show the analysis where the grain lies on the event camera."""
-        high_a = irradiance_uw_mm2 / self._uw_mm2_per_a
+        high_a = irradiance_uw_mm2 / self._grain.uw_mm2_per_a
         wave = Periodic(shape="square", low_a=high_a / 3, high_a=high_a, frequency_hz=LOCATE_HZ)
         try:
             self._rig.file.check(Timeline(duration_s=LOCATE_S, led=wave))
@@ -222,7 +138,13 @@ class _Sweep:
         )
 
     def record(self, name: str, condition: Condition) -> None:
-        params, light = self._params, self._light(name, condition.irradiance_uw_mm2, condition.dff)
+        """Once more if events were lost. The analysis takes the last recording with the same `name` tag."""
+        if self._record(name, name, condition).metadata.event_gaps:
+            self._record(f"{name}-again", name, condition)
+
+    def _record(self, step: str, name: str, condition: Condition) -> Recording:
+        params = self._params
+        light = self._grain.light(step, condition.irradiance_uw_mm2, condition.dff, self._longest_exposure_s)
         wave: Waveform = Constant(level_a=light["low_a"])
         if condition.dff:
             wave = Periodic(low_a=light["low_a"], high_a=light["high_a"], frequency_hz=params.frequency_hz)
@@ -235,12 +157,11 @@ class _Sweep:
             "settle_s": params.settle_s,
             "counted_s": counted_s,
             "frequency_hz": params.frequency_hz,
-            "grain": self._grain,
+            "grain": self._grain.circle,
         }
-        frames = Frames(light["exposure_s"], self._region)
-        shared: dict[str, Any] = {"tags": tags, "repeatable": True}
-        if self._rig.file.light_path:
-            self._rig.record(f"{name}-frames", timeline, events=False, frames=frames, **shared)
-            self._rig.record(name, timeline, threshold=condition.threshold, **shared)
-        else:
-            self._rig.record(name, timeline, frames=frames, threshold=condition.threshold, **shared)
+        frames = Frames(light["exposure_s"], self._grain.region)
+        record = partial(self._rig.record, timeline=timeline, tags=tags, repeatable=True)
+        if not self._rig.file.light_path:
+            return record(step, frames=frames, threshold=condition.threshold)
+        record(f"{step}-frames", events=False, frames=frames)
+        return record(step, threshold=condition.threshold)

@@ -24,7 +24,7 @@ class HandLight:
         self._book = DoseBook("", station.rig.simulated)
         self._counting = RLock()
         self._booked_mj_mm2 = self._unbooked_mj_mm2 = 0.0
-        self._counted_at = self._booked_at = time.monotonic()
+        self._counted_at = self._booked_at = time.perf_counter()
 
     def set(self, excitation_mw_mm2: float) -> None:
         station, rig = self._station, self._station.rig
@@ -79,7 +79,7 @@ class HandLight:
     def count_dose(self, book: bool = False) -> float:
         """The sample's, up to now."""
         with self._counting:
-            since, self._counted_at = self._counted_at, time.monotonic()
+            since, self._counted_at = self._counted_at, time.perf_counter()
             self._unbooked_mj_mm2 += self.excitation_mw_mm2 * (self._counted_at - since)
             due = (
                 book or not self.excitation_mw_mm2 or self._counted_at - self._booked_at > BOOKING_INTERVAL_S

@@ -31,7 +31,7 @@ class LiveView:
         self.is_running = self.is_wanted = False
         self._exposure_s = 0.02
         self._snap: Pending | None = None
-        self._snapped_at = self._reported_at = time.monotonic()
+        self._snapped_at = self._reported_at = time.perf_counter()
 
     def want(self, wanted: bool) -> None:
         self.is_wanted = wanted
@@ -57,14 +57,14 @@ class LiveView:
         self.light.let_go()
 
     def report(self) -> None:
-        self._reported_at = time.monotonic()
+        self._reported_at = time.perf_counter()
         state = LiveState(self.is_wanted, self.light.excitation_mw_mm2, self.light.count_dose())
         self._station.send("live", state)
 
     def tend(self) -> None:
         """Called again and again while the rig is idle."""
         station, rig = self._station, self._station.rig
-        is_due = time.monotonic() - self._reported_at > STATE_INTERVAL_S
+        is_due = time.perf_counter() - self._reported_at > STATE_INTERVAL_S
         if is_due and (self.is_wanted or self.light.excitation_mw_mm2):
             self.report()
         if not self.is_wanted:
@@ -84,9 +84,9 @@ class LiveView:
 
     def _tend_frames(self) -> None:
         """A long exposure does not hold the events up."""
-        camera, waited_s = self._station.devices["frame_camera"], time.monotonic() - self._snapped_at
+        camera, waited_s = self._station.devices["frame_camera"], time.perf_counter() - self._snapped_at
         if self._snap and (self._snap.is_done() or waited_s > self._exposure_s + STALLED_S):
             snap, self._snap = self._snap, None
             self._station.show_frame(snap(), self._frame_region)
         elif not self._snap and waited_s > FRAME_INTERVAL_S:
-            self._snap, self._snapped_at = camera.begin("snap"), time.monotonic()
+            self._snap, self._snapped_at = camera.begin("snap"), time.perf_counter()

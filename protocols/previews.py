@@ -82,8 +82,8 @@ class PreviewWriter:
             self._add_counts(self._counts, events)
             self._first_us = self._first_us if self._events else int(events.t_us[0])
             self._events, self._last_us = self._events + len(events), int(events.t_us[-1])
-        if time.monotonic() - self._events_shown_at >= INTERVAL_S:
-            self._events_shown_at, numbers = time.monotonic(), self._previews.numbers
+        if time.perf_counter() - self._events_shown_at >= INTERVAL_S:
+            self._events_shown_at, numbers = time.perf_counter(), self._previews.numbers
             np.minimum(self._counts, 255, out=self._previews.event_counts, casting="unsafe")
             self._counts[:] = 0
             span_us = self._last_us - self._first_us
@@ -105,8 +105,8 @@ class PreviewWriter:
         numbers[RING_WRITTEN] = numbers[RING_BEGUN]
 
     def show_frame(self, image: Image, region: Region) -> None:
-        if time.monotonic() - self._frame_shown_at >= INTERVAL_S:
-            self._frame_shown_at = time.monotonic()
+        if time.perf_counter() - self._frame_shown_at >= INTERVAL_S:
+            self._frame_shown_at = time.perf_counter()
             if region != self._region:
                 self._previews.frame[:], self._region = image.min(), region
             self._previews.frame[region.slices] = image

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from evrig.analysis.kernels.stated import SETTLE_S
 from evrig.instruments.timeline import Timeline
-from evrig.instruments.waveforms import Constant, Periodic, PulseTrain, Samples, Waveform
+from evrig.instruments.waveforms import MAX_PULSES, Constant, Periodic, PulseTrain, Samples, Waveform
 from evrig.protocols.exposure import frames_as_asked
 from evrig.protocols.register_cameras import registration_tags
 from evrig.protocols.rig import Rig
@@ -18,7 +19,6 @@ SPECIMENS_BY_ANALYSIS = {
     "calcium": "culture",
     "flow": "vessels",
 }
-FLOW_SETTLE_S = 0.06  # under bright plasma, the light coming on floods the event camera
 SWINGING = ("triangle", "sawtooth", "sine", "square", "pulses")
 
 
@@ -67,7 +67,7 @@ class Record(Parameters):
 
     @property
     def specimen(self) -> str | None:
-        return SPECIMENS_BY_ANALYSIS.get(self.analysis.lower())
+        return SPECIMENS_BY_ANALYSIS.get(self.analysis.strip().lower())
 
 
 def record(rig: Rig, params: Record) -> None:
@@ -80,7 +80,8 @@ def record(rig: Rig, params: Record) -> None:
     frames = None
     if params.cameras != "events":
         frames = frames_as_asked(rig, timeline, params.exposure_ms, params.frame_region)
-    tags: dict[str, object] = {"settle_s": FLOW_SETTLE_S} if params.analysis.lower() == "flow" else {}
+    # Bright plasma always overflows the readout as the light comes on, and flow does not look there.
+    tags: dict[str, object] = {"settle_s": SETTLE_S} if params.analysis.strip().lower() == "flow" else {}
     tags |= registration_tags(rig) if params.cameras == "both" else {}
     rig.record(
         "record",
@@ -105,14 +106,8 @@ def _waveform(rig: Rig, params: Record) -> Waveform:
         case "constant":
             return Constant(level_a=low_a)
         case "pulses":
-            count = (
-                int(
-                    min(
-                        max((params.duration_s - params.pulse_ms / 1000) * params.frequency_hz + 1e-9, 0), 2e6
-                    )
-                )
-                + 1
-            )
+            later = (params.duration_s - params.pulse_ms / 1000) * params.frequency_hz + 1e-9
+            count = 1 + int(min(max(later, 0), MAX_PULSES))  # one too many is refused
             period_s = 1 / params.frequency_hz
             return PulseTrain(
                 base_a=low_a, peaks_a=(high_a,) * count, width_s=params.pulse_ms / 1000, period_s=period_s

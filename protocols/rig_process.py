@@ -106,7 +106,7 @@ class RigProcess:
     def _read(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             for kind, value in self._received():
-                self.heard_at = time.monotonic()
+                self.heard_at = time.perf_counter()
                 if kind != "done":
                     self.messages.put((kind, value))
                 elif value[2]:
@@ -131,7 +131,7 @@ class RigProcess:
         while True:
             if self._pipe.poll(POLL_S):
                 silent_s, message = 0, self._pipe.recv()
-                self.heard_at = min(self.heard_at, time.monotonic())
+                self.heard_at = min(self.heard_at, time.perf_counter())
                 if message[0] != "heartbeat":
                     yield message
             elif not self.process.is_alive() and not self._pipe.poll():  # its children may hold the pipe open

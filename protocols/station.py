@@ -1,8 +1,10 @@
 """Inside the rig process: the devices, the live view, and the jobs that its parent sends."""
 
 import contextlib
+import ctypes
 import gc
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -24,6 +26,8 @@ from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import portable
 
 PROGRESS_INTERVAL_S = 0.05
+CTRL_CLOSE_EVENT = 2  # log-off and shut-down are higher
+CONSOLE_GRACE_S = 5  # all that Windows allows, for sealing
 
 
 class Station(Control):
@@ -93,9 +97,9 @@ class Station(Control):
         return super().ask(question)
 
     def show_progress(self, progress: Progress) -> None:
-        is_due = progress.paused or time.monotonic() - self._progress_at >= PROGRESS_INTERVAL_S
+        is_due = progress.paused or time.perf_counter() - self._progress_at >= PROGRESS_INTERVAL_S
         if is_due and not self._outbox.is_behind:
-            self._progress_at = time.monotonic()
+            self._progress_at = time.perf_counter()
             self.send("progress", progress)
 
     def show_problem(self, text: str) -> None:
@@ -205,6 +209,18 @@ def serve(rig: RigFile, pipe: Connection, previews: Previews | None) -> None:
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     station = Station(rig, pipe, previews)
     signal.signal(signal.SIGTERM, lambda *_: Thread(target=station.quit).start())
+    if sys.platform == "win32":
+
+        @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
+        def on_console_event(event: int) -> bool:
+            """A closed console ends this process and its parent together, as soon as this returns."""
+            if event >= CTRL_CLOSE_EVENT:
+                station.quit()
+                time.sleep(CONSOLE_GRACE_S)
+            return True
+
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(on_console_event, True)
+        ctypes.windll.winmm.timeBeginPeriod(1)  # or every timed wait takes 16 ms
     gc.freeze()  # no collection during a recording need look at what was imported
     station.serve()
     gc.freeze()  # nor need the exit

@@ -40,11 +40,13 @@ class Night:
         self._waits = waits
         self._worker = self._held.enter_context(contextlib.closing(Worker()))
         self._scribe = self._held.enter_context(ThreadPoolExecutor(1, "queue record"))
+        self._pager = self._held.enter_context(ThreadPoolExecutor(1, "morning page"))
         self._saving: Future[bool] = Future()
+        self._paging: Future[None] = Future()
         self._notices = Notices()
         self._running: tuple[Job, Future[Any]] | None = None
         self._analysing: tuple[Job, Future[Any]] | None = None
-        self._idle_since = time.monotonic()
+        self._idle_since = time.perf_counter()
         self._stopping = ""
         self._save().result()
 
@@ -106,7 +108,7 @@ class Night:
             self._save().result()
 
     def _is_due(self, job: Job) -> bool:
-        waited = time.monotonic() - self._idle_since >= job.wait_s and (
+        waited = time.perf_counter() - self._idle_since >= job.wait_s and (
             not job.start_at or job.start_at <= now()
         )
         return waited or bool(job.folder) or not self._waits
@@ -119,7 +121,7 @@ class Night:
             job.status = "waiting"
             return
         source = self.record.scripts.get(job.protocol)
-        process.heard_at = max(process.heard_at, time.monotonic())
+        process.heard_at = max(process.heard_at, time.perf_counter())
         self._running = (
             job,
             process.submit(jobs.queued, job.protocol, job.values, self.folder / job.folder, source),
@@ -127,7 +129,7 @@ class Night:
 
     def _watch(self, job: Job, process: RigProcess) -> None:
         stall_s = self.record.queue.stall_s
-        if time.monotonic() - process.heard_at < stall_s:
+        if time.perf_counter() - process.heard_at < stall_s:
             return
         drafts = (self.folder / job.folder).glob("recordings/*.sealing")  # a large one may take that long
         with contextlib.suppress(FileNotFoundError):
@@ -137,7 +139,7 @@ class Night:
 
     def _end(self, job: Job, future: Future[Any]) -> None:
         error, retries = future.exception(), self.record.rig["limits"]["retries"]
-        self._running, self._idle_since, job.ended = None, time.monotonic(), now()
+        self._running, self._idle_since, job.ended = None, time.perf_counter(), now()
         job.status = "complete" if not error else "aborted" if isinstance(error, RunAborted) else "failed"
         job.message = str(error or "")
         with contextlib.suppress(BadInput):  # it failed before it had a folder
@@ -177,7 +179,7 @@ class Night:
                     break
 
     def _notify(self, text: str) -> None:
-        self._saving.result()  # a command may send the page on
+        self._paging.result()  # a command may send the page on
         self._notices.send(self.record.queue, f"evrig: {self.record.headline()}. {text}", self.report)
 
     @property
@@ -185,9 +187,13 @@ class Night:
         return self.folder / morning.PAGE
 
     def _save(self) -> Future[bool]:
-        """On another thread: while a run keeps the disk busy, the window must still take "all off"."""
+        """On other threads: while a run keeps the disk busy, the window must still take "all off"."""
+        copied = {"jobs": [job.model_copy() for job in self.record.jobs]}
+        record = self.record.model_copy(update=copied)
         self._saving.cancel()
-        self._saving = self._scribe.submit(self._write, self.record.model_copy(deep=True))
+        self._paging.cancel()
+        self._saving = self._scribe.submit(self._write, record)
+        self._paging = self._pager.submit(self._write_page, record)  # no run waits for it
         return self._saving
 
     def _write(self, record: QueueRecord) -> bool:
@@ -196,6 +202,8 @@ class Night:
         except OSError as error:
             self.stop(f"stopped because {self.folder / RECORD} cannot be written: {error.strerror}")
             return False
+        return True
+
+    def _write_page(self, record: QueueRecord) -> None:
         with contextlib.suppress(OSError):  # a browser may hold the page; the next change writes it again
             morning.write_page(self.folder, record)
-        return True

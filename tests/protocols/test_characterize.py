@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from _night_rig import write_rig
 
 from evrig.analysis import analyze
 from evrig.instruments import load_rig
-from evrig.protocols import run
+from evrig.protocols import plan, run
 from evrig.recordings import BadInput
 
 SMALL = {
@@ -115,6 +116,15 @@ def test_a_flip_mirror_gives_the_same_answer_as_the_splitter(sweep, tmp_path):
     split = sweep[1].table("conditions").query("threshold == 5 and irradiance_uw_mm2 == 1 and set_dff == 0.5")
     for column in ("dff", "event_rate_per_ms"):
         assert flipped.table("conditions")[column].item() == pytest.approx(split[column].item(), rel=0.05)
+
+
+def test_a_condition_that_lost_events_is_recorded_again(tmp_path):
+    rig, values = write_rig(tmp_path), ONE_SETTING | {"dffs": 0.5, "settle_s": 0}
+    plan("characterize", rig, values)
+    (tmp_path / "faults.txt").write_text("fine\nfine\ngap\nfine\ngap", "utf-8")
+    finished = run("characterize", rig, values, tmp_path / "run")
+    assert sum(each.metadata.step.endswith("-again") for each in finished.recordings()) == 2
+    assert analyze("characterization", finished).table("conditions")["event_rate_per_ms"].item() > 0
 
 
 def test_typed_powers_set_the_calibration_and_a_poor_fit_is_refused(tmp_path):
