@@ -15,9 +15,10 @@ import sys
 import venv
 from pathlib import Path
 
-ROOT = Path(__file__).absolute().parent
+ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+LONGEST_WINDOWS_ROOT = 259 - len("/.venv/Lib/site-packages/") - 167  # the last is torch's longest file name
 # What Qt loads on Linux, and the Debian or Ubuntu package that has it.
 QT_LIBRARIES = {
     "libEGL.so.1": "libegl1",
@@ -34,15 +35,45 @@ QT_LIBRARIES = {
 }
 
 
+def check_extras(extras: set[str]) -> None:
+    """pip would only warn, and the set-up would seem to have worked."""
+    import tomllib  # here, so that an older Python gets as far as being told its version
+
+    known = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+    if unknown := extras - set(known):
+        sys.exit(f"There is no extra named {', '.join(sorted(unknown))}; choose from: {', '.join(known)}")
+
+
+def has_long_paths() -> bool:
+    import winreg
+
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"SYSTEM\CurrentControlSet\Control\FileSystem") as key:
+            return bool(winreg.QueryValueEx(key, "LongPathsEnabled")[0])
+    except OSError:
+        return False
+
+
+def check_path_length() -> None:
+    """pip would fail only at the end of its downloads, and leave torch half installed."""
+    if len(str(ROOT)) > LONGEST_WINDOWS_ROOT and not has_long_paths():
+        sys.exit(
+            f"The path {ROOT} is too long for Windows to install into. Move the folder to one of at most "
+            f"{LONGEST_WINDOWS_ROOT} characters, such as C:\\evrig, or enable long paths in Windows."
+        )
+
+
 def install_packages(extras: set[str]) -> None:
-    """Again only when the requirements have changed, or an extra is missing."""
+    """Again only when the requirements have changed, an extra is missing, or the folder was moved or copied."""
     stamp = ENVIRONMENT / "installed.txt"
-    digest = hashlib.sha256(
-        b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    )
+    requirements = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
+    digest = hashlib.sha256(b"".join([os.fsencode(ROOT), *requirements]))
     was, *had = stamp.read_text(encoding="utf-8").split() if stamp.exists() else [""]
     if was == digest.hexdigest() and extras <= set(had):
         return
+    check_extras(extras)
+    if os.name == "nt":
+        check_path_length()
     print(f"Installing evrig in {ENVIRONMENT}. This takes a few minutes, once.", file=sys.stderr, flush=True)
     if not stamp.exists():
         venv.create(ENVIRONMENT, with_pip=True)
@@ -70,6 +101,7 @@ def install_qt_libraries() -> None:
         return
     apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "--non-interactive", "apt-get"]
     if shutil.which("apt-get") and shutil.which(apt[0]):
+        print(f"Asking apt-get for the window's libraries: {' '.join(missing)}", file=sys.stderr, flush=True)
         quiet = {"stdout": subprocess.DEVNULL, "env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}}
         subprocess.run([*apt, "update", "-qq"], **quiet)
         install = [*apt, "install", "-qq", "--no-install-recommends", "fonts-dejavu-core", *missing]
