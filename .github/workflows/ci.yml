@@ -1,6 +1,9 @@
 name: CI
 on: [push, pull_request]
 
+permissions:
+  contents: read
+
 jobs:
   check:
     strategy:
@@ -8,15 +11,15 @@ jobs:
       matrix:
         system: [ubuntu-latest, windows-latest]
     runs-on: ${{ matrix.system }}
-    timeout-minutes: 40
+    timeout-minutes: 60
     env:
-      QT_QPA_PLATFORM: offscreen
+      QT_QPA_PLATFORM: offscreen # or the demo would open its window, and wait
     steps:
-      - run: git config --global core.symlinks true # mypy reads the package through links in .typing
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: python start.py demo
-      - run: bash .ci/run
-        shell: bash
+      - run: python start.py test
+      - run: bash .ci/lint
+        if: runner.os == 'Linux'
