@@ -122,7 +122,8 @@ class VirtualMeter(PowerMeter):
         with bench.up_to_date():
             scene = bench.scene()
             point_mm2 = (scene.view.um_per_px * bench.rig.optics.magnification / 1000) ** 2
-            power_uw = bench.uw_mm2("frames", np.array([bench.time_s]))[0] * scene.emission.sum() * point_mm2
+            emitted = bench.specimen.emission(bench.time_s, bench.light_on(scene.view)).sum()
+            power_uw = bench.uw_mm2("frames", np.array([bench.time_s]))[0] * emitted * point_mm2
         return float(power_uw * self._random.normal(1, 0.005) + self._random.normal(0, 1e-6))
 
     def describe(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ The bench is lazy: it works out what happened up to now whenever a device is rea
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from threading import RLock
 from typing import Protocol
 from zlib import crc32
@@ -16,9 +17,10 @@ import numpy as np
 from evrig.instruments.interfaces import Port
 from evrig.instruments.settings import Site
 from evrig.instruments.timeline import Timeline
-from evrig.instruments.virtual.specimens import Grid, specimen_settings
+from evrig.instruments.virtual.specimens import Grid, Picture, specimen_settings
 from evrig.instruments.virtual.view import View
 from evrig.instruments.waveforms import Array
+from evrig.recordings.metadata import Region
 
 LONGEST_STRETCH_S = 0.05
 UW_PER_MW = 23.63  # reaches the image from a specimen of emission 1
@@ -31,9 +33,18 @@ MAX_BLUR_UM = 0.25  # how far the stage moves between two drawings
 class Scene:
     """The specimen's emission at one moment, and where it lies."""
 
-    emission: Grid
+    emission: Grid | None
     view: View
     glow: Grid | None = None
+    lit_on: Callable[[View], Grid] | None = None  # for a Picture, whose emission is that under even light
+
+    def emission_on(self, view: View, region: Region) -> Grid:
+        if self.emission is None:
+            return np.zeros((region.height, region.width), np.float32)
+        seen = view.sees(self.emission, self.view, region)
+        if self.lit_on:
+            seen *= self.lit_on(view)[region.slices]
+        return seen
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,8 @@ class Bench:
         self._lock = RLock()
         self._patterns_stepped = 0
         self._scene: Scene | None = None
-        self._lit: tuple[object, View, Grid] | None = None
+        self._scene_light = self.light_on
+        self._lit = lru_cache(4)(lambda light_on, view: light_on(view))  # the specimen's and each camera's
 
     def random(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.rig.simulation.seed, crc32(purpose.encode())])
@@ -121,16 +133,15 @@ class Bench:
         return View(self.specimen.shape, self.specimen.um_per_px, centre_um=(float(x_um), float(y_um)))
 
     def scene(self) -> Scene:
-        if self._scene is None or self._lit is None or self._lit[0] is not self.light_on:
-            view = self.specimen_view(self.time_s)
-            emission = self.specimen.emission(self.time_s, self._lit_share(view))
-            self._scene = Scene(emission, view, self.specimen.glow(self.time_s))
+        if self._scene is None or self._scene_light is not self.light_on:
+            specimen, view = self.specimen, self.specimen_view(self.time_s)
+            glow, lit_on = specimen.glow(self.time_s), partial(self._lit, self.light_on)
+            if isinstance(specimen, Picture):
+                self._scene = Scene(specimen.fluorescence, view, glow, lit_on)
+            else:
+                self._scene = Scene(specimen.emission(self.time_s, lit_on(view)), view, glow)
+            self._scene_light = self.light_on
         return self._scene
-
-    def _lit_share(self, view: View) -> Grid:
-        if self._lit is None or self._lit[0] is not self.light_on or self._lit[1] != view:
-            self._lit = self.light_on, view, self.light_on(view)
-        return self._lit[2]
 
     def _advance(self, now_s: float) -> None:
         start_s, moving = self.time_s, self.time_s < self.stage_arrives_s
@@ -142,12 +153,10 @@ class Bench:
         stop_s = start_s + (min(now_s, next_pattern_s) - start_s) / max(pieces, 1)
 
         first = self.scene()
-        excitation_mw_mm2 = self.excitation_mw_mm2(
-            start_s + (stop_s - start_s) * (np.arange(64) + 0.5) / 64
-        ).mean()
-        self.specimen.absorb(
-            start_s, stop_s, excitation_mw_mm2 * (stop_s - start_s), self._lit_share(first.view)
-        )
+        if not isinstance(self.specimen, Picture):
+            times_s = start_s + (stop_s - start_s) * (np.arange(64) + 0.5) / 64
+            dose_mj_mm2 = self.excitation_mw_mm2(times_s).mean() * (stop_s - start_s)
+            self.specimen.absorb(start_s, stop_s, dose_mj_mm2, self._lit(self.light_on, first.view))
         self.time_s = stop_s
         if moving or np.isfinite(self.specimen.keyframe_s):
             self._scene = None

@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
+import numba
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from evrig.instruments.event_sensors import DvxplorerSensor, EventSensor, Imx636Sensor
 from evrig.instruments.interfaces import EventCamera, Readout
 from evrig.instruments.settings import Site
-from evrig.instruments.virtual.bench import LONGEST_STRETCH_S, PHOTONS_PER_UJ, Bench, Scene, Stretch
+from evrig.instruments.virtual.bench import PHOTONS_PER_UJ, Bench, Scene, Stretch
 from evrig.instruments.virtual.pixels import Crossings, PixelPhysics, Pixels
 from evrig.instruments.virtual.specimens import Grid
 from evrig.instruments.virtual.view import Mounting
@@ -25,7 +26,6 @@ class SimulatedSensor(Mounting, EventSensor, PixelPhysics):
     offset_um: tuple[float, float] = (14, -8)
     hot_share: float = Field(0.0002, ge=0, le=0.05)
     dead_share: float = Field(0, ge=0, le=0.05)
-    reset_noise_hz: NonNegativeFloat = Field(0, description="Random events that reset their pixel")
     drift_ppm: float = 35
     max_events_per_s: PositiveFloat = 100e6
 
@@ -57,11 +57,13 @@ class VirtualEventCamera(EventCamera):
         self._hot_rates_hz = 10 ** random.uniform(1, 3, len(self.hot_pixels))
         self._hot_on_shares = random.choice([0.05, 0.95], len(self.hot_pixels), p=[0.3, 0.7])
         self.dead_pixels = bench.random("dead pixels").choice(size, round(settings.dead_share * size), False)
+        self._heard = np.zeros(shape, bool)
+        self._heard[settings.active.slices] = True
+        self._heard.flat[self.dead_pixels] = False
         self._events: list[Events] = []
         self._edges: list[tuple[int, int, bool]] = []
         self._gaps = 0
-        self._seen: tuple[Scene, Region, Grid] | None = None
-        self._glow_seen: tuple[Scene, Region, Grid] | None = None
+        self._seen: tuple[Scene, Region, tuple[Grid, Grid | None]] | None = None
         self.set_threshold(settings.threshold)
 
     def set_threshold(self, threshold: int) -> None:
@@ -76,8 +78,9 @@ class VirtualEventCamera(EventCamera):
         with bench.up_to_date():
             region = self.view.covered_by(bench.scene().view)
             uw_mm2 = bench.uw_mm2("events", np.array([bench.time_s]))[0]
-            light, glow = self._image(bench.scene(), region) * uw_mm2, self._glow(bench.scene(), region)
-            self.pixels.settle(region, light if glow is None else light + glow)
+            light, glow = self._images(bench.scene(), region)
+            glowing = 0 if glow is None else glow * bench.glow_uw_mm2("events")
+            self.pixels.settle(region, light * uw_mm2 + glowing)
             self._events, self._edges, self._gaps = [], [], 0
             bench.observers.append(self)
 
@@ -109,57 +112,66 @@ class VirtualEventCamera(EventCamera):
             "events", stretch.start_s + seconds * np.arange(1, steps + 1) / steps - 1e-7
         )
         region = self.view.covered_by(stretch.first.view, stretch.last.view)
-        first, last = self._image(stretch.first, region), self._image(stretch.last, region)
-        glows = self._glow(stretch.first, region), self._glow(stretch.last, region)
+        first, first_glow = self._images(stretch.first, region)
+        last, last_glow = self._images(stretch.last, region)
+        glow = None
+        if first_glow is not None and last_glow is not None:
+            glow = first_glow, last_glow, np.full(steps, self._bench.glow_uw_mm2("events"))
         overflows = self.pixels.overflows
-        parts = [
-            self.pixels.follow(region, first, last, uw_mm2, seconds / steps, *glows),
-            self.pixels.drift_outside(region, seconds),
-            self._spontaneous(seconds),
-        ]
-        self._read_out(stretch, *map(np.concatenate, zip(*parts, strict=True)))
+        crossings = self.pixels.follow(region, seconds / steps, (first, last, uw_mm2), glow)
+        self._read_out(stretch, (crossings, self._hot(seconds)))
         self._gaps += self.pixels.overflows - overflows
         self._edges += [(round(self.clock_us(time_s)), 0, rising) for time_s, rising in stretch.sync_edges]
 
-    def _image(self, scene: Scene, region: Region) -> Grid:
+    def _images(self, scene: Scene, region: Region) -> tuple[Grid, Grid | None]:
+        """Its emission and its glow. One stretch ends with the scene that begins the next."""
         if self._seen is None or self._seen[0] is not scene or self._seen[1] != region:
-            self._seen = scene, region, self.view.sees(scene.emission, scene.view, region)
+            glow = None if scene.glow is None else self.view.sees(scene.glow, scene.view, region)
+            self._seen = scene, region, (scene.emission_on(self.view, region), glow)
         return self._seen[2]
 
-    def _glow(self, scene: Scene, region: Region) -> Grid | None:
-        """In uW/mm2."""
-        if scene.glow is None:
-            return None
-        if self._glow_seen is None or self._glow_seen[0] is not scene or self._glow_seen[1] != region:
-            self._glow_seen = scene, region, self.view.sees(scene.glow, scene.view, region)
-        return self._glow_seen[2] * self._bench.glow_uw_mm2("events")
-
-    def _spontaneous(self, seconds: float) -> Crossings:
-        """Hot pixels, and noise events that reset their pixel."""
-        random, size = self._random, self.view.shape[0] * self.view.shape[1]
+    def _hot(self, seconds: float) -> Crossings:
+        random = self._random
         hot = np.repeat(np.arange(len(self.hot_pixels)), random.poisson(self._hot_rates_hz * seconds))
-        noisy = random.integers(size, size=random.poisson(self._settings.reset_noise_hz * size * seconds))
-        self.pixels.reset(noisy)
-        pixels = np.concatenate([self.hot_pixels[hot], noisy])
-        on = random.random(len(pixels)) < np.concatenate([self._hot_on_shares[hot], np.full(len(noisy), 0.5)])
-        return random.uniform(0, seconds, len(pixels)).astype(np.float32), (2 * pixels + on).astype(np.int32)
+        codes = 2 * self.hot_pixels[hot] + (random.random(len(hot)) < self._hot_on_shares[hot])
+        return random.uniform(0, seconds, len(hot)).astype(np.float32), codes.astype(np.int32)
 
-    def _read_out(self, stretch: Stretch, times_s: Any, codes: Any) -> None:
-        assert LONGEST_STRETCH_S * 1e6 < 2**16  # 16 bits are sorted in linear time
-        seconds = stretch.stop_s - stretch.start_s
-        if self._settings.region:
-            active = np.zeros(self.view.shape, bool)
-            active[self._settings.active.slices] = True
-            kept = active.ravel()[codes >> 1]
-            times_s, codes = times_s[kept], codes[kept]
-        since_us = (np.clip(times_s, 0, seconds) * 1e6).astype(np.uint16)
-        order = np.argsort(since_us, kind="stable")
-        most = int(self._settings.max_events_per_s * seconds) + 1
-        self._gaps += len(order) > most
-        order = order[:most]
-        if len(self.dead_pixels):
-            order = order[~np.isin(codes[order] >> 1, self.dead_pixels)]
-        tick_us = self._settings.readout_us
-        t_us = np.ceil(self.clock_us(stretch.start_s + since_us[order] / 1e6) / tick_us) * tick_us
-        y, x = np.divmod(codes[order] >> 1, self.view.shape[1])
-        self._events.append(Events(t_us, x, y, codes[order] & 1))
+    def _read_out(self, stretch: Stretch, parts: tuple[Crossings, Crossings]) -> None:
+        start_us, stop_us = self.clock_us(stretch.start_s), self.clock_us(stretch.stop_s)
+        us_per_s, tick_us = 1e6 + self._settings.drift_ppm, self._settings.readout_us
+        events = Events(*_in_ticks(parts, self._heard, start_us, stop_us, us_per_s, tick_us))
+        most = int(self._settings.max_events_per_s * (stretch.stop_s - stretch.start_s)) + 1
+        self._gaps += len(events) > most
+        self._events.append(events[:most])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _in_ticks(parts: Any, heard: Any, start_us: float, stop_us: float, us_per_s: float, tick_us: int) -> Any:
+    """The columns of the events, each at the next tick of the readout. A counting sort puts them in order."""
+    first_tick, width, is_heard = int(np.ceil(start_us / tick_us)), np.uint32(heard.shape[1]), heard.ravel()
+    last, lead, ticks_per_s = (
+        int(np.ceil(stop_us / tick_us)) - first_tick,
+        start_us / tick_us - first_tick,
+        us_per_s / tick_us,
+    )
+    places = np.zeros(last + 2, np.int64)
+    for times_s, codes in parts:
+        for k in range(len(codes)):
+            places[1 + min(max(int(np.ceil(lead + times_s[k] * ticks_per_s)), 0), last)] += is_heard[
+                codes[k] >> 1
+            ]
+    for tick in range(last + 1):
+        places[tick + 1] += places[tick]
+    count = places[-1]
+    t_us, on = np.empty(count, np.int64), np.empty(count, np.bool_)
+    x, y = np.empty(count, np.uint16), np.empty(count, np.uint16)
+    for tick in range(last + 1):
+        t_us[places[tick] : places[tick + 1]] = (first_tick + tick) * tick_us
+    for times_s, codes in parts:
+        for k in range(len(codes)):
+            if is_heard[codes[k] >> 1]:
+                tick = min(max(int(np.ceil(lead + times_s[k] * ticks_per_s)), 0), last)
+                place, pixel = places[tick], np.uint32(codes[k] >> 1)
+                y[place], x[place], on[place] = pixel // width, pixel % width, codes[k] & 1
+                places[tick] += 1
+    return t_us, x, y, on

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from evrig.instruments.interfaces import FrameCamera, Image
 from evrig.instruments.settings import FrameCameraSettings, Site
-from evrig.instruments.virtual.bench import PHOTONS_PER_UJ, Bench, Stretch
+from evrig.instruments.virtual.bench import PHOTONS_PER_UJ, Bench, Scene, Stretch
 from evrig.instruments.virtual.specimens import Grid
 from evrig.instruments.virtual.view import Mounting
 from evrig.recordings.errors import BadInput
@@ -18,6 +19,7 @@ QUANTUM_EFFICIENCY = 0.9
 ELECTRONS_PER_COUNT = 0.5
 READ_NOISE_ELECTRONS = 1.6
 MAX_EXPOSURE_S = 10
+NOISE_TABLE = 2**21  # each row of each frame takes its noise from a random place in it
 
 
 class ScmosSettings(Mounting, FrameCameraSettings):
@@ -46,6 +48,8 @@ class VirtualScmos(FrameCamera):
         self._bench = bench
         self._settings = settings
         self._random = bench.random("sCMOS")
+        self._normal = self._random.standard_normal(NOISE_TABLE + settings.width, np.float32)
+        self._seen: tuple[Scene, Region, Grid] | None = None
         self.view = settings.view((settings.height, settings.width), bench.rig.frame_um_per_px)
         area_mm2 = (settings.pixel_um / 1000) ** 2
         self._electrons_per_uj_mm2 = PHOTONS_PER_UJ * area_mm2 * QUANTUM_EFFICIENCY * settings.transmission
@@ -127,29 +131,41 @@ class VirtualScmos(FrameCamera):
         late = (times_s - stretch.start_s) / (stretch.stop_s - stretch.start_s)
         first, last = stretch.first, stretch.last
         early_uj_mm2, late_uj_mm2 = float(uj_mm2 @ (1 - late)), float(uj_mm2 @ late)
-        if first.view == last.view:
-            parts = [(first.emission * early_uj_mm2 + last.emission * late_uj_mm2, first.view)]
-        else:
-            parts = [(first.emission * early_uj_mm2, first.view), (last.emission * late_uj_mm2, last.view)]
-        parts = parts if uj_mm2.any() else []
+        lit = self.view.covered_by(first.view, last.view).within(self._region)
+        place = Region(lit.x - self._region.x, lit.y - self._region.y, lit.width, lit.height)
+        electrons = exposure.electrons[place.slices]
+        if uj_mm2.any():
+            electrons += self._emission(first, lit) * (early_uj_mm2 * self._electrons_per_uj_mm2)
+            electrons += self._emission(last, lit) * (late_uj_mm2 * self._electrons_per_uj_mm2)
         if first.glow is not None and last.glow is not None:
             glow_uj_mm2 = self._bench.glow_uw_mm2("frames") * (stop_s - start_s)
-            parts.append(
-                ((first.glow + (last.glow - first.glow) * float(late.mean())) * glow_uj_mm2, last.view)
-            )
-        for light, source in parts:
-            lit = self.view.covered_by(source).within(self._region)
-            place = Region(lit.x - self._region.x, lit.y - self._region.y, lit.width, lit.height)
-            exposure.electrons[place.slices] += (
-                self.view.sees(light, source, lit) * self._electrons_per_uj_mm2
-            )
+            glow = first.glow
+            if last.glow is not glow:
+                glow = glow + (last.glow - glow) * float(late.mean())
+            electrons += self.view.sees(glow, last.view, lit) * (glow_uj_mm2 * self._electrons_per_uj_mm2)
         if end_s <= stretch.stop_s + 1e-9:
             self._frames.append((exposure.number, self._read_out(exposure.electrons)))
             self._exposure = None
 
+    def _emission(self, scene: Scene, region: Region) -> Grid:
+        if self._seen is None or self._seen[0] is not scene or self._seen[1] != region:
+            self._seen = scene, region, scene.emission_on(self.view, region)
+        return self._seen[2]
+
     def _read_out(self, electrons: Grid) -> Image:
-        """Photon noise is drawn as a Gaussian, which read noise makes a fair likeness even near darkness."""
-        noise = self._random.standard_normal(electrons.shape, np.float32)
-        electrons += noise * np.sqrt(electrons + READ_NOISE_ELECTRONS**2)
-        counts = electrons / ELECTRONS_PER_COUNT + (self._settings.dark_counts + 0.5)
-        return np.clip(counts, 0, self._settings.full_scale).astype(np.uint16)
+        starts = self._random.integers(NOISE_TABLE, size=len(electrons))
+        dark_counts, full_scale = float(self._settings.dark_counts), float(self._settings.full_scale)
+        return _counts(electrons, self._normal, starts, dark_counts, full_scale)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _counts(electrons: Any, normal: Any, starts: Any, dark_counts: float, full_scale: float) -> Any:
+    """Photon noise is drawn as a Gaussian, which read noise makes a fair likeness even near darkness."""
+    image, f32 = np.empty(electrons.shape, np.uint16), np.float32
+    for y in range(len(electrons)):
+        mean, draws, row = electrons[y], normal[starts[y] :], image[y]
+        for x in range(len(row)):
+            found = mean[x] + draws[x] * np.sqrt(mean[x] + f32(READ_NOISE_ELECTRONS**2))
+            counts = found * f32(1 / ELECTRONS_PER_COUNT) + f32(dark_counts + 0.5)
+            row[x] = np.int32(min(max(counts, f32(0)), f32(full_scale)))
+    return image

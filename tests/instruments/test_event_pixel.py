@@ -27,7 +27,7 @@ def events_under(uw_mm2, first_uw_mm2=None, **physics):
     pixels.set_threshold(THRESHOLD)
     region, even = Region(0, 0, SIDE, SIDE), np.ones((SIDE, SIDE), np.float32)
     pixels.settle(region, even * (first_uw_mm2 or uw_mm2[0]))
-    times_s, codes = pixels.follow(region, even, even, uw_mm2, STEP_S)
+    times_s, codes = pixels.follow(region, STEP_S, (even, even, uw_mm2))
     return times_s, (codes & 1).astype(bool)
 
 
@@ -63,3 +63,25 @@ def test_leak_makes_on_events_only_and_grows_with_light():
     dim, bright = (events_under(np.full(5000, uw_mm2), leak_hz=2)[1] for uw_mm2 in (0.1, 1))
     assert dim.all() and bright.all()
     assert len(bright) / len(dim) == pytest.approx(2 / 1.1, rel=0.05)
+
+
+def test_a_noise_event_resets_its_pixel_when_it_happens():
+    """On a ramp, resets at rate r let a share exp(-rT) of the climbs, each of time T, reach the threshold."""
+    climb_s, reset_hz, seconds = 0.01, 100, 0.4
+    ramp = np.exp(THRESHOLD / climb_s * STEP_S * np.arange(1, 2001))
+    _, on = events_under(ramp, 1, reset_noise_hz=reset_hz)
+    on_hz, off_hz = (count / SIDE**2 / seconds for count in (on.sum(), (~on).sum()))
+    assert off_hz == pytest.approx(reset_hz / 2, rel=0.02)
+    assert on_hz - off_hz == pytest.approx(reset_hz / np.expm1(reset_hz * climb_s), rel=0.04)
+
+
+def test_pixels_in_darkness_reset_at_the_same_rate():
+    pixels = Pixels(
+        (SIDE, SIDE), PixelPhysics(**IDEAL | {"reset_noise_hz": 20}), 4e7, np.random.default_rng(1)
+    )
+    pixels.set_threshold(THRESHOLD)
+    nowhere, nothing = Region(0, 0, 0, 0), np.empty((0, 0), np.float32)
+    times_s, codes = pixels.follow(nowhere, 0.5, (nothing, nothing, np.ones(1)))
+    assert len(codes) / SIDE**2 / 0.5 == pytest.approx(20, rel=0.03)
+    assert (codes & 1).mean() == pytest.approx(0.5, abs=0.02)
+    assert times_s.mean() == pytest.approx(0.25, abs=0.005)

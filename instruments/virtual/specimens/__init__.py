@@ -63,6 +63,18 @@ class Specimen(ABC):
         return float(np.exp(-self.dose_mj_mm2 / self.bleaching_dose_mj_mm2))
 
 
+class Picture(Specimen):
+    """It neither changes, bleaches nor scatters, so the cameras can apply the light on their own pixels.
+
+    That spares a moving stage the drawing of the projector's pattern at every place.
+    """
+
+    fluorescence: Grid | None = None  # the emission under even light
+
+    def emission(self, time_s: float, lit: Grid) -> Grid:
+        return np.zeros(self.shape, np.float32) if self.fluorescence is None else self.fluorescence * lit
+
+
 class SpecimenSettings(Parameters):
     kind: str = "pollen"
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from evrig.instruments.virtual.specimens import Grid, Specimen, SpecimenSettings
+from evrig.instruments.virtual.specimens import Picture, Specimen, SpecimenSettings
 
 UM_PER_PX = 0.5
 EDGE_UM = 0.5  # the optics' blur
@@ -21,7 +21,7 @@ class BeadsSettings(SpecimenSettings):
         return Beads(self, random)
 
 
-class Beads(Specimen):
+class Beads(Picture):
     step_s = 120e-6
 
     def __init__(self, settings: BeadsSettings, random: np.random.Generator) -> None:
@@ -37,7 +37,4 @@ class Beads(Specimen):
             columns, rows = np.abs(x_um - x) < reach_um, np.abs(y_um - y) < reach_um
             outside_um = np.hypot(x_um[columns] - x, y_um[rows, None] - y) - settings.diameter_um / 2
             image[np.ix_(rows, columns)] += random.lognormal(0, 0.2) * (1 - np.tanh(outside_um / EDGE_UM)) / 2
-        self.image = (settings.brightness * image).astype(np.float32)
-
-    def emission(self, time_s: float, lit: Grid) -> Grid:
-        return self.image * lit
+        self.image = self.fluorescence = (settings.brightness * image).astype(np.float32)

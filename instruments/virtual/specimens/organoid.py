@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from scipy import ndimage
 
 from evrig.instruments.virtual.specimens import Grid, Specimen, SpecimenSettings
 
@@ -51,7 +51,7 @@ class Organoid(Specimen):
         self.lamp_mw_mm2 = settings.lamp_mw_mm2
         self.bleaching_dose_mj_mm2 = settings.bleaching_dose_mj_mm2
         self.cells = [self._cell(x_um, y_um, random) for x_um, y_um in _places_um(settings, random)]
-        texture = ndimage.gaussian_filter(random.standard_normal(self.shape, np.float32), 3)
+        texture = _blurred(random.standard_normal(self.shape, np.float32), 3, cv2.BORDER_REFLECT)
         self.fluorophore: Grid = NEUROPIL_BRIGHTNESS * np.exp(0.15 * texture / texture.std())
         for cell in self.cells:
             self.fluorophore[cell.box] += cell.soma
@@ -59,7 +59,7 @@ class Organoid(Specimen):
         self._response: tuple[Grid, Grid, Grid] | None = None
 
     def scatter(self, light: Grid) -> Grid:
-        halo = ndimage.gaussian_filter(light, self.halo_um / UM_PER_PX, mode="nearest")
+        halo = _blurred(light, self.halo_um / UM_PER_PX, cv2.BORDER_REPLICATE)
         return light + self.scattered_share * (halo - light)
 
     def emission(self, time_s: float, lit: Grid) -> Grid:
@@ -88,6 +88,11 @@ class Organoid(Specimen):
             SOMA_BRIGHTNESS * random.uniform(0.85, 1.15) * (0.6 if np.hypot(x_um, y_um) > CLUSTER_UM else 1)
         )
         return Cell(x_um, y_um, radius_um, (rows, columns), (brightness * body).astype(np.float32))
+
+
+def _blurred(image: Grid, sigma_px: float, border: int) -> Grid:
+    side = 2 * round(4 * sigma_px) + 1
+    return np.asarray(cv2.GaussianBlur(image, (side, side), sigma_px, borderType=border), np.float32)
 
 
 def _places_um(settings: OrganoidSettings, random: np.random.Generator) -> list[tuple[float, float]]:

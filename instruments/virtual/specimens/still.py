@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat
 
-from evrig.instruments.virtual.specimens import Grid, Specimen, SpecimenSettings
+from evrig.instruments.virtual.specimens import Grid, Picture, SpecimenSettings
 
 UM_PER_PX = 0.22  # a third of an event pixel, with the shipped optics
 
@@ -22,7 +22,7 @@ class LampSettings(StillSettings):
     lamp_mw_mm2: NonNegativeFloat = 24
 
 
-class UnderLamp(Specimen):
+class UnderLamp(Picture):
     """Seen in the light that passes through it, so that the LED plays no part."""
 
     step_s = 1e-3
@@ -34,10 +34,6 @@ class UnderLamp(Specimen):
         image = np.pad(pattern, self.margins[:, None], constant_values=background)
         self.image = (settings.lamp_mw_mm2 * image).astype(np.float32)
         self.shape = self.image.shape
-        self._dark = np.zeros_like(self.image)
-
-    def emission(self, time_s: float, lit: Grid) -> Grid:
-        return self._dark
 
     def glow(self, time_s: float) -> Grid:
         return self.image

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import NonNegativeFloat
 from scipy import ndimage, spatial
 
-from evrig.instruments.virtual.specimens import Grid, Specimen
+from evrig.instruments.virtual.specimens import Picture, Specimen
 from evrig.instruments.virtual.specimens.still import UM_PER_PX, StillSettings
 
 CELL_UM = 11
@@ -17,7 +17,7 @@ class TissueSettings(StillSettings):
         return Tissue(self, random)
 
 
-class Tissue(Specimen):
+class Tissue(Picture):
     step_s = 1e-3
     um_per_px = UM_PER_PX
 
@@ -39,7 +39,4 @@ class Tissue(Specimen):
         fibres = np.exp(0.5 * grain((0.25, 1.0)))
         section = 0.5 - 0.5 * np.tanh(np.linalg.norm(points_um, axis=-1) - settings.size_um / 2 + 4)
         stain = 0.2 + 0.45 * walls + 0.5 * nuclei + 0.12 * fibres
-        self.image = (settings.brightness * section * stain).astype(np.float32)
-
-    def emission(self, time_s: float, lit: Grid) -> Grid:
-        return self.image * lit
+        self.image = self.fluorescence = (settings.brightness * section * stain).astype(np.float32)
