@@ -88,8 +88,8 @@ class Bench:
         self._lock = RLock()
         self._patterns_stepped = 0
         self._scene: Scene | None = None
-        self._scene_light = self.light_on
-        self._lit = lru_cache(4)(lambda light_on, view: light_on(view))  # the specimen's and each camera's
+        self._scene_light: object = self.light_on
+        self._lit_share = lru_cache(4)(lambda light_on, view: light_on(view))  # the specimen's and each camera's
 
     def random(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.rig.simulation.seed, crc32(purpose.encode())])
@@ -135,7 +135,7 @@ class Bench:
     def scene(self) -> Scene:
         if self._scene is None or self._scene_light is not self.light_on:
             specimen, view = self.specimen, self.specimen_view(self.time_s)
-            glow, lit_on = specimen.glow(self.time_s), partial(self._lit, self.light_on)
+            glow, lit_on = specimen.glow(self.time_s), partial(self._lit_share, self.light_on)
             if isinstance(specimen, Picture):
                 self._scene = Scene(specimen.fluorescence, view, glow, lit_on)
             else:
@@ -156,7 +156,7 @@ class Bench:
         if not isinstance(self.specimen, Picture):
             times_s = start_s + (stop_s - start_s) * (np.arange(64) + 0.5) / 64
             dose_mj_mm2 = self.excitation_mw_mm2(times_s).mean() * (stop_s - start_s)
-            self.specimen.absorb(start_s, stop_s, dose_mj_mm2, self._lit(self.light_on, first.view))
+            self.specimen.absorb(start_s, stop_s, dose_mj_mm2, self._lit_share(self.light_on, first.view))
         self.time_s = stop_s
         if moving or np.isfinite(self.specimen.keyframe_s):
             self._scene = None
