@@ -89,7 +89,8 @@ class Bench:
         self._patterns_stepped = 0
         self._scene: Scene | None = None
         self._scene_light: object = self.light_on
-        self._lit_share = lru_cache(4)(lambda light_on, view: light_on(view))  # the specimen's and each camera's
+        # Remembers the projector's light on the specimen and on each camera.
+        self._lit_share = lru_cache(4)(lambda light_on, view: light_on(view))
 
     def random(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.rig.simulation.seed, crc32(purpose.encode())])
