@@ -5,10 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from evrig.analysis.result import Result
+from evrig.recordings.errors import BadInput
+from evrig.recordings.metadata import Metadata
 from evrig.recordings.parameters import ADVANCED, InputFile, Parameters
 from evrig.recordings.recording import Recording
 
 Method = Literal["likelihood", "inf", "accumulate", "evinr", "evflownet"]
+LEAST_BINS, MAX_BINS = 4, 2_000_000
 
 
 class Calcium(Parameters):
@@ -56,6 +59,16 @@ class Calcium(Parameters):
         description="Training steps of those three; empty for the preset's",
         **ADVANCED,
     )
+
+    def check_planned(self, planned: Metadata) -> None:
+        self.check_length(planned.duration_s or 0)
+
+    def check_length(self, duration_s: float) -> None:
+        if not LEAST_BINS <= (bins := duration_s * self.rate_hz) <= MAX_BINS:
+            raise BadInput(
+                f"{duration_s:g} s at rate_hz = {self.rate_hz:g} make {bins:.0f} samples; "
+                f"a trace takes {LEAST_BINS} to {MAX_BINS}"
+            )
 
 
 def calcium(recording: Recording, params: Calcium) -> Result:

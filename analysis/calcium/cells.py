@@ -11,7 +11,8 @@ from evrig.analysis.calcium.support import support
 from evrig.analysis.calcium.trains import Array, Pixels, Trains
 from evrig.recordings.rois import Mask
 
-MOST_VALUES = 80_000_000  # of the movie that is searched
+MOST_VALUES = 80_000_000  # of the movie that is searched at once
+LEAST_BINS = 100
 MOST_CELLS, MOST_MISSES = 5000, 30  # misses in a row
 SQUARES_ACROSS = 7  # a cell, in the movie that is searched
 TIMES_FLOOR = 2.5  # a seed's power over the field's usual
@@ -40,24 +41,24 @@ def blob_diameter_px(image: Array) -> float:
     return float(2 * np.sqrt(2) * np.median(sigmas[np.nonzero(peaks)[0]])) if peaks.any() else 10.0
 
 
-def find_cells(
-    trains: Trains, bins_s: Array, diameter_px: float, motion: Motion | None
-) -> tuple[list[Pixels], float]:
-    """The cells from top to bottom, which may overlap, and until when the recording was searched."""
+def find_cells(trains: Trains, bins_s: Array, diameter_px: float, motion: Motion | None) -> list[Pixels]:
+    """From top to bottom. They may overlap. A long recording is searched a stretch at a time."""
     side = max(round(diameter_px / SQUARES_ACROSS), 1)
-    bins_s = bins_s[: max(MOST_VALUES * side**2 // trains.masked.size, 100)]
-    search = _Search(_rises(trains, bins_s, side, motion), diameter_px / side)
+    most_bins = max(MOST_VALUES * side**2 // trains.masked.size, LEAST_BINS)
+    taken = np.zeros([-(-size // side) for size in trains.shape], bool)
     cells: list[Pixels] = []
-    misses = 0
-    while len(cells) < MOST_CELLS and misses < MOST_MISSES and (seed := search.best_seed()):
-        misses += 1
-        if found := search.take(seed):
-            pixels = _at_full_size(*found, side, trains.shape)
-            if support(trains, trains.unmasked(pixels), bins_s).enough:
-                cells.append(pixels)
-                misses = 0
-    cells = _without_dendrites(trains, cells, bins_s, diameter_px)
-    return sorted(cells, key=lambda pixels: pixels.mean()), float(bins_s[-1, 1])
+    for part_s in np.array_split(bins_s, -(-len(bins_s) // most_bins)):
+        known, misses = taken.copy(), 0
+        search = _Search(_rises(trains, part_s, side, motion), diameter_px / side, taken)
+        while len(cells) < MOST_CELLS and misses < MOST_MISSES and (seed := search.best_seed()):
+            misses += not known[seed]
+            if found := search.take(seed):
+                pixels = _at_full_size(*found, side, trains.shape)
+                if support(trains, trains.unmasked(pixels), part_s).enough:
+                    cells.append(pixels)
+                    misses = 0
+        del search  # before the next stretch's movie is made
+    return sorted(_without_dendrites(trains, cells, bins_s, diameter_px), key=lambda pixels: pixels.mean())
 
 
 def _without_dendrites(
@@ -87,8 +88,9 @@ def _rises(trains: Trains, bins_s: Array, side: int, motion: Motion | None) -> A
 
 
 class _Search:
-    def __init__(self, rises: Array, diameter: float) -> None:
-        self._diameter = diameter
+    def __init__(self, rises: Array, diameter: float, taken: Mask) -> None:
+        """The somata that it finds are added to `taken`."""
+        self._diameter, self._taken = diameter, taken
         for first in range(0, rises.shape[2], 200):
             part = rises[..., first : first + 200]
             part[:] = blur(part, max(diameter / 12, 0.6)) - blur(part, 2 * diameter)
@@ -97,7 +99,6 @@ class _Search:
         lit = self._power[self._power > 0]
         self._floor = float(np.quantile(lit, 0.3)) if lit.size else np.inf
         self._untried = np.ones(self._power.shape, bool)
-        self._taken = np.zeros(self._power.shape, bool)
 
     def best_seed(self) -> tuple[int, ...] | None:
         power = self._power * self._untried

@@ -1,6 +1,6 @@
 """The part of the result that needs the sCMOS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,8 +17,7 @@ from evrig.analysis.kernels.affine import Matrix, warp_image
 from evrig.analysis.result import Result
 from evrig.recordings.recording import Recording
 
-CLOSE_PCC, LEAST_CLOSE_ROIS = 0.97, 3
-TOLERATED_GAIN = 1.1
+CLOSE_PCC = 0.97
 
 
 @dataclass(frozen=True)
@@ -53,13 +52,12 @@ class Paired:
     def times_s(self) -> Array:
         return self.scmos.bins_s.mean(axis=1)
 
-    def contrast_factor(self, method: Reconstruction) -> float:
+    def contrast_factor(self, method: Reconstruction) -> float | None:
         """What the stated threshold must be multiplied by, where traces that match the frames in shape say so."""
         logs = [np.log1p(np.maximum(each, -0.9)) for each in (method.traces(self.scmos.bins_s), self.traces)]
         found = scores(logs[0], logs[1], self.times_s)
         close = found["pcc"] > CLOSE_PCC
-        factor = 1 / float(np.median(found["gain"][close])) if close.sum() >= LEAST_CLOSE_ROIS else 1
-        return 1 if 1 / TOLERATED_GAIN < factor < TOLERATED_GAIN else factor
+        return 1 / float(np.median(found["gain"][close])) if close.any() else None
 
     def add_images(self, result: Result, shape: tuple[int, int], outlines: list[Outline]) -> None:
         mean, sd = (warp_image(image, self.to_events, shape) for image in (self.scmos.mean, self.scmos.sd))
@@ -73,7 +71,11 @@ class Paired:
         ]
 
     def add_scores(
-        self, result: Result, numbers: list[int], names: list[str], fitted: Callable[[str], Reconstruction]
+        self,
+        result: Result,
+        numbers: list[int],
+        names: Sequence[str],
+        fitted: Callable[[str], Reconstruction],
     ) -> None:
         """Methods are fitted one at a time, and the first is the one that the others are tested against."""
         shown = panels.strongest(self.traces, 3)

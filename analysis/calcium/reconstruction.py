@@ -54,7 +54,8 @@ class Reconstruction(ABC):
         """ΔF/F₀ as [ROI, bin]. NaN for an ROI whose pixels are all masked."""
         return np.array([self.trace(roi, bins_s) for roi in range(len(self.rois))]).reshape(-1, len(bins_s))
 
-    def trace_sds(self, bins_s: Array) -> Array | None:
+    def level_sds(self, bins_s: Array) -> Array | None:
+        """Of each ROI's ln I, as [ROI, bin], from a method that knows them."""
         return None
 
     def rescale(self, factor: float) -> None:
@@ -71,6 +72,19 @@ def even_bins(duration_s: float, rate_hz: float) -> Array:
     """A last bin that is less than half full is left out."""
     edges_s = np.minimum(np.arange(max(round(duration_s * rate_hz), 1) + 1) / rate_hz, duration_s)
     return np.column_stack([edges_s[:-1], edges_s[1:]])
+
+
+def without_line(rows: Array, times: Array | None = None) -> Array:
+    """Each less its least-squares line. Without times, the samples are evenly spaced."""
+    times = np.arange(rows.shape[1]) if times is None else times
+    since = times - times.mean()
+    return rows - rows.mean(axis=1, keepdims=True) - np.outer(rows @ since / (since @ since), since)
+
+
+def correlation(own: Array, other: Array) -> Array:
+    """The sum of own[t + lag] other[t], for each lag. Negative lags index from the end."""
+    size = 1 << (2 * len(own)).bit_length()
+    return np.fft.irfft(np.fft.rfft(own, size) * np.fft.rfft(other, size).conj())
 
 
 def light(levels: Array) -> Array:

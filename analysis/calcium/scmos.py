@@ -5,13 +5,14 @@ from typing import Any
 
 import numba
 import numpy as np
-from scipy import ndimage, optimize, sparse
+from scipy import ndimage, optimize
 
 from evrig.analysis.calcium.cells import blob_diameter_px
 from evrig.analysis.calcium.trains import Array, Pixels
-from evrig.analysis.kernels.affine import Matrix, map_points, scale_of, shift, warp_image
+from evrig.analysis.kernels.affine import Matrix, shift, warp_image
 from evrig.analysis.kernels.alignment import align
 from evrig.analysis.kernels.frames import dark_counts
+from evrig.analysis.kernels.roi_traces import frame_means
 from evrig.recordings.data import grey
 from evrig.recordings.recording import Recording
 
@@ -38,12 +39,14 @@ class Scmos:
         self._since_s = bins_s.mean(axis=1) - bins_s.mean()
         sums: Any = None
         for since_s, image in zip(self._since_s, self._images(), strict=True):
-            sums = np.zeros((3, *image.shape)) if sums is None else sums
+            sums = np.zeros((4, *image.shape)) if sums is None else sums
             _add(sums, image, since_s)
-        mean, moment, square = sums / len(numbers)
+        mean, moment, square = sums[:3] / len(numbers)
         self._slope = moment / np.mean(self._since_s**2)
         self.mean = mean - dark_counts(recording)
         self._lit = self.mean > max(DARK_SHARE * np.quantile(self.mean, 0.999), 0)
+        if recording.metadata.frames:  # a pixel that saturates would shrink the reference
+            self._lit &= sums[3] < recording.metadata.frames.full_scale
         self._per_count = self._lit / np.where(self._lit, self.mean, 1)
         self.sd = np.sqrt(np.maximum(square - mean**2 - self._slope * moment, 0)) * self._per_count
 
@@ -59,10 +62,9 @@ class Scmos:
         return (image - self.mean - self._slope * self._since_s[index]) * self._per_count
 
     def traces(self, rois: Sequence[Pixels], width: int, to_events: Matrix) -> Array:
-        """[ROI, frame]. NaN for an ROI that lies mostly off the frame or in its darkness."""
-        weights = sparse.vstack(
-            [self._weights(pixels, width, np.linalg.inv(to_events)) for pixels in rois], "csr"
-        )
+        """[ROI, frame]. NaN for an ROI that lies mostly off the frame, in its darkness, or saturated."""
+        weights = frame_means(rois, width, np.linalg.inv(to_events).astype(float), self._lit)
+        weights.data *= self._per_count.flat[weights.indices]
         used = np.unique(weights.indices)
         weights = weights[:, used]
         traces = np.array([weights @ image.ravel()[used] for image in self._images()]).T
@@ -71,18 +73,6 @@ class Scmos:
         )
         traces[np.diff(weights.indptr) == 0] = np.nan
         return traces
-
-    def _weights(self, pixels: Pixels, width: int, to_frames: Array) -> Any:
-        samples = int(np.ceil(scale_of(to_frames) - 1e-6))
-        within = (np.indices((samples, samples)).reshape(2, -1).T + 0.5) / samples - 0.5
-        points = (np.column_stack(np.divmod(pixels, width)[::-1])[:, None] + within).reshape(-1, 2)
-        x, y = np.rint(map_points(to_frames, points)).astype(int).T
-        inside = (x >= 0) & (y >= 0) & (x < self.mean.shape[1]) & (y < self.mean.shape[0])
-        places = (y * self.mean.shape[1] + x)[inside]
-        places = places[self._lit.flat[places]]
-        places = places if 2 * len(places) > len(points) else places[:0]
-        values = self._per_count.flat[places] / max(len(places), 1)
-        return sparse.csr_array((values, (np.zeros_like(places), places)), (1, self.mean.size))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -93,6 +83,7 @@ def _add(sums: Any, image: Any, since_s: float) -> None:
             sums[0, y, x] += value
             sums[1, y, x] += value * since_s
             sums[2, y, x] += value * value
+            sums[3, y, x] = max(sums[3, y, x], value)
 
 
 def register(recording: Recording, frames_sd: Array, events_sd: Array) -> tuple[Matrix, str, float] | None:

@@ -5,9 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy import signal
 
-from evrig.analysis.calcium.reconstruction import Reconstruction, bin_means
+from evrig.analysis.calcium.reconstruction import Reconstruction, bin_means, without_line
 from evrig.analysis.calcium.trains import Array, Pixels
 from evrig.analysis.kernels.device import DEVICE
 
@@ -46,7 +45,7 @@ class Factorized(Reconstruction):
         )
         with torch.no_grad():
             outputs = torch.cat([network(part) for part in self.tensor_times(self._knots_s).split(8192)])
-        self._weights, self._courses = weights.detach().cpu().numpy(), signal.detrend(outputs.T.cpu().numpy())
+        self._weights, self._courses = weights.detach().cpu().numpy(), without_line(outputs.T.cpu().numpy())
         self._binned: tuple[Array, Array] | None = None
 
     def levels(self, pixels: Pixels, bins_s: Array) -> Array:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal
+from skimage.morphology import h_maxima
 
 from evrig.analysis.calcium.trains import Array
 
@@ -22,7 +22,7 @@ class Transient(NamedTuple):
 def find_transients(times_s: Array, trace: Array, noise: float, rise_bins: int) -> list[Transient]:
     """A transient rises clear of the noise, most of the way within `rise_bins`, and then falls."""
     least = max(LEAST_AMPLITUDE, TIMES_NOISE * noise)
-    peaks = signal.find_peaks(trace, prominence=least / 4)[0]
+    peaks = (np.flatnonzero(h_maxima(trace, least / 4)[1:-1]) + 1).tolist()
     feet = []
     for after, peak in zip([0, *peaks], peaks, strict=False):
         first = max(after, peak - 2 * rise_bins)

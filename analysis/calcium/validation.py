@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import signal, stats
+from scipy.special import stdtr
 
+from evrig.analysis.calcium.reconstruction import correlation, without_line
 from evrig.analysis.calcium.trains import Array
 from evrig.analysis.kernels.significance import holm
 
@@ -14,7 +15,7 @@ STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 
 def scores(traces: Array, reference: Array, times_s: Array) -> dict[str, Array]:
     """For each ROI. Both lose their line first. A trace that is constant has no PCC."""
-    own, true = (_without_line(each, times_s) for each in (traces, reference))
+    own, true = (without_line(each, times_s) for each in (traces, reference))
     shared, own_power, true_power = (
         np.mean(a * b, axis=1) for a, b in ((own, true), (own, own), (true, true))
     )
@@ -28,23 +29,15 @@ def scores(traces: Array, reference: Array, times_s: Array) -> dict[str, Array]:
     }
 
 
-def _without_line(traces: Array, times_s: Array) -> Array:
-    since_s = times_s - times_s.mean()
-    return (
-        traces
-        - traces.mean(axis=1, keepdims=True)
-        - np.outer(traces @ since_s / (since_s @ since_s), since_s)
-    )
-
-
 def _lag(own: Array, true: Array) -> float:
     """In frames. It is reported, and never used to raise a PCC."""
     if not np.isfinite([own, true]).all():
         return np.nan
-    match = signal.correlate(own, true)
-    best = int(np.clip(match.argmax(), 1, len(match) - 2))
-    before, top, after = match[best - 1 : best + 2]
-    return best - (len(true) - 1) + (after - before) / (2 * max(2 * top - before - after, 1e-30))
+    match = correlation(own, true)
+    lags = np.arange(1 - len(true), len(true))
+    best = int(lags[match[lags].argmax()])
+    before, top, after = match[[best - 1, best, best + 1]]
+    return best + (after - before) / (2 * max(2 * top - before - after, 1e-30))
 
 
 def paired_tests(pccs: Mapping[str, Array]) -> list[dict[str, Any]]:
@@ -56,13 +49,18 @@ def paired_tests(pccs: Mapping[str, Array]) -> list[dict[str, Any]]:
         if both.sum() < 2 or not np.ptp((own - theirs)[both]):
             continue
         pair = np.array([own[both], theirs[both]])
-        test, fisher = (
-            stats.ttest_rel(*pair),
-            stats.ttest_rel(*np.arctanh(np.clip(pair, -1 + 1e-9, 1 - 1e-9))),
+        t, p = _t_test(pair)
+        stars = next((mark for level, mark in STARS if p < level), "ns")
+        rows.append(
+            {"method": name, "against": other, "rois": int(both.sum()), "t": t, "p": p, "significance": stars}
         )
-        stars = next((mark for level, mark in STARS if test.pvalue < level), "ns")
-        rows.append({"method": name, "against": other, "rois": int(both.sum()), "t": test.statistic})
-        rows[-1] |= {"p": test.pvalue, "significance": stars, "p_fisher_z": fisher.pvalue}
+        rows[-1]["p_fisher_z"] = _t_test(np.arctanh(np.clip(pair, -1 + 1e-9, 1 - 1e-9)))[1]
     for row, corrected in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm"] = corrected
     return rows
+
+
+def _t_test(pair: Array) -> tuple[float, float]:
+    gaps = pair[0] - pair[1]
+    t = gaps.mean() / gaps.std(ddof=1) * np.sqrt(len(gaps))
+    return t, 2 * stdtr(len(gaps) - 1, -abs(t))

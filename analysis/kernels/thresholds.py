@@ -11,7 +11,7 @@ from evrig.recordings.rois import Mask
 from evrig.recordings.sensor_maps import sensor_maps
 
 USUAL_CONTRAST = 0.13
-SD_SHARES = {"given": 0, "sensor maps": 0.05, "the camera's nominal": 0.15, "assumed": 0.5}
+SD_SHARES = {"given": 0, "sensor maps": 0.05, "the camera's nominal": 0.2, "assumed": 0.5}
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,11 +76,10 @@ class Likelihood(Reconstruction):
             patch.gains[:] *= factor
             patch.sd[:] *= factor
 
-    def trace_sds(self, bins_s: Array) -> Array:
-        return np.array([self._trace_sd(roi, bins_s) for roi in range(len(self.rois))])
-
-    def _trace_sd(self, roi: int, bins_s: Array) -> Array:
-        if not self._patches[roi]:
-            return np.full(len(bins_s), np.nan)
-        sds = bin_means(self._knots_s, np.array([patch.sd for patch in self._patches[roi]]), bins_s)
-        return np.sqrt((sds**2).sum(axis=0)) / len(sds) * (1 + self.trace(roi, bins_s))
+    def level_sds(self, bins_s: Array) -> Array:
+        sds = np.full((len(self.rois), len(bins_s)), np.nan)
+        for row, patches in zip(sds, self._patches, strict=True):
+            if patches:
+                each = bin_means(self._knots_s, np.array([patch.sd for patch in patches]), bins_s)
+                row[:] = np.sqrt((each**2).sum(axis=0)) / len(patches)
+        return sds

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from evrig.analysis.calcium.likelihood.chains import Chains
 from evrig.analysis.calcium.likelihood.intervals import BIAS, GAINS, HASTE
 from evrig.analysis.calcium.likelihood.prior import CoursePrior, banded_inverse
 from evrig.analysis.calcium.likelihood.start import first_guess
 from evrig.analysis.calcium.likelihood.system import System
+from evrig.analysis.calcium.reconstruction import without_line
 from evrig.analysis.calcium.trains import Array, Pixels, Trains
 
 LEAST_PAIRS = 20  # of successive events; with fewer, the first guess stands
@@ -49,7 +50,7 @@ def fit_patch(trains: Trains, knots_s: Array, resets: bool, pixels: Pixels) -> P
         # The stated ON threshold sets the scale, and the OFF threshold is whatever the events make it.
         steps, sensor = steps * trains.steps[1, pixels].mean() / steps.mean() / (1 + fit.bias), fit.sensor()
     gains = (gains * steps[:, None]).astype(np.float32)
-    return Patch(pixels, gains, signal.detrend(courses), sd * steps.mean(), sensor)
+    return Patch(pixels, gains, without_line(courses), sd * steps.mean(), sensor)
 
 
 class _Fit:

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg, ndimage, signal
+from scipy import linalg, ndimage
 
 from evrig.analysis.calcium.likelihood.intervals import kernel
+from evrig.analysis.calcium.reconstruction import correlation
 from evrig.analysis.calcium.trains import Array
 
 USUAL_DECAY_S, LONGEST_DECAY_S = 1.2, 3.3
@@ -18,7 +19,7 @@ class CoursePrior:
     """The drive u = x[t + 1] - kept x[t], and its change, are Gaussian with variances that are learnt knot by knot."""
 
     def __init__(self, course: Array, knot_s: float) -> None:
-        memory = signal.correlate(course - course.mean(), course - course.mean())[len(course) - 1 :]
+        memory = correlation(course - course.mean(), course - course.mean())
         own_knots = max(int(np.argmax(memory < memory[0] / np.e)), 2)  # a voltage indicator is far quicker
         self.kept = np.exp(-1 / min(USUAL_DECAY_S / knot_s, own_knots))
         self._most_kept = np.exp(-knot_s / LONGEST_DECAY_S)

@@ -5,6 +5,7 @@ import tifffile
 from evrig.analysis import Picture, StoredResult
 from evrig.analysis.calcium import Calcium, calcium
 from evrig.analysis.progress import listener
+from evrig.protocols import plan
 from evrig.recordings import BadInput, open_recording
 from evrig.recordings.roi_files import read_masks, write_imagej
 
@@ -82,6 +83,23 @@ def test_frames_correct_a_wrong_contrast_and_say_so(scenes, simulate):
     assert 0.9 < gain < 1.1
     assert result.numbers["contrast"] == pytest.approx(1.13**1.25 - 1, rel=0.1)
     assert "no independent check" in " ".join(result.notes)
+
+
+def test_without_frames_the_band_covers_a_wrong_contrast(scenes, simulate):
+    scene = simulate({}, 27, 10, sensor={"contrast_scale": 1.25})
+    inside = []
+    for contrast in (None, 0.13):
+        tables = calcium(scene.recording, Calcium(rois=scene.rois, contrast=contrast)).tables
+        traces, sds = (scenes.traces_of(tables[name]) for name in ("traces", "traces_sd"))
+        inside.append(np.mean((np.abs(traces - scene.dff) < 2 * sds)[scene.dff > 0.1]))
+    assert inside[0] > 0.9 > 0.3 > inside[1]
+
+
+def test_cells_that_fire_late_in_a_long_recording_are_found_once(scenes, culture, monkeypatch):
+    monkeypatch.setattr("evrig.analysis.calcium.cells.MOST_VALUES", 0)
+    monkeypatch.setattr("evrig.analysis.calcium.cells.LEAST_BINS", 34)
+    cells = calcium(culture.recording, Calcium(method="accumulate", compare=())).tables["cells"]
+    assert scenes.matched_cells(cells, culture.labels) == len(cells["roi"]) == 5
 
 
 def test_motion_and_the_global_signal_are_taken_out(scenes, simulate):
@@ -177,6 +195,8 @@ def test_progress_rises_and_can_cancel(culture):
 def test_bad_input_names_its_cause(culture, tmp_path):
     with pytest.raises(BadInput, match="rate_hz"):
         calcium(culture.recording, Calcium(rate_hz=0.1))
+    with pytest.raises(BadInput, match="rate_hz"):
+        plan("record", "virtual", {"analysis": "calcium", "duration_s": 0.2})
     tifffile.imwrite(tmp_path / "small.tif", np.ones((8, 8), np.uint8))
     with pytest.raises(BadInput, match=r"small\.tif"):
         calcium(culture.recording, Calcium(rois=tmp_path / "small.tif"))

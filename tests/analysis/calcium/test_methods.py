@@ -6,11 +6,11 @@ from scipy import signal, stats
 from evrig.analysis.calcium import Calcium, calcium, inf
 from evrig.analysis.calcium.evflownet import Window, flow_loss
 from evrig.analysis.calcium.flow_networks import ImageNetwork, flow_network
-from evrig.analysis.calcium.reconstruction import even_bins
+from evrig.analysis.calcium.reconstruction import METHODS, Job, even_bins
 from evrig.analysis.calcium.trains import Trains
 from evrig.analysis.calcium.validation import paired_tests, scores
 from evrig.analysis.kernels.device import DEVICE
-from evrig.recordings import open_recording
+from evrig.recordings import BadInput, open_recording
 
 
 @pytest.fixture
@@ -62,12 +62,20 @@ def test_the_sine_networks_follow_the_truth(scenes, culture, method, least_pcc):
 
 
 @pytest.mark.parametrize("method", ["inf", "evinr", "evflownet"])
-def test_the_papers_presets_train_and_give_any_rate(culture, tmp_path, method):
-    recording = culture.recording.cut(1, 3, (30, 20, 32, 32))
-    result = calcium(recording, Calcium(method=method, steps=4, rate_hz=25, movie=True, compare=()))
-    assert len(result.tables["traces"]["time_s"]) == 50
-    assert np.isfinite(result.tables["loss"]["loss"]).all()
-    assert result.images["sd"].min() >= 0 < result.images["sd"].max()
+def test_the_papers_presets_train_and_give_any_rate(culture, method):
+    trains = Trains.read(culture.recording.cut(1, 3, (30, 20, 32, 32)), np.array(0.12))
+    params = Calcium(preset="paper", steps=4, rate_hz=25)
+    fitted = METHODS.load(method)(Job(trains, [np.arange(500)], params, lambda _: None))
+    traces = fitted.traces(even_bins(2, 25))
+    assert traces.shape == (1, 50) and np.ptp(traces) > 0 and np.isfinite(fitted.losses).all()
+
+
+def test_a_network_that_has_not_learnt_the_events_gives_no_traces_but_is_scored(culture):
+    recording, values = culture.recording.cut(0, 4), {"rois": culture.rois, "preset": "tuned", "steps": 4}
+    with pytest.raises(BadInput, match="takes all change for motion"):
+        calcium(recording, Calcium(method="evflownet", **values))
+    scored = calcium(recording, Calcium(compare=["evflownet"], **values)).tables["validation"]
+    assert np.nanmax(np.abs(scored["gain"][scored["method"] == "evflownet"])) < 0.4
 
 
 def test_the_flow_networks_have_the_published_sizes():
