@@ -88,7 +88,9 @@ class PulseTrain(Parameters):
         # The nanosecond keeps a sample that lies on an edge from being rounded to its wrong side.
         pulse, since_s = np.divmod(np.asarray(time_s) - self.first_s + 1e-9, self.period_s)
         during = (pulse >= 0) & (pulse < len(self.peaks_a)) & (since_s < self.width_s)
-        peak_a = np.take(self.peaks_a, pulse.astype(int), mode="clip")
+        numbers = np.clip(pulse, 0, len(self.peaks_a) - 1).astype(int)
+        first = numbers.min(initial=len(self.peaks_a) - 1)  # a long train is asked about piece by piece
+        peak_a = np.take(self.peaks_a[first : numbers.max(initial=first) + 1], numbers - first)
         height = 1.0 if self.shape == "square" else rise(self.shape, since_s / self.width_s)
         return self.base_a + during * (peak_a - self.base_a) * height
 

@@ -86,7 +86,7 @@ class Bench:
         self.stage_speed_um_s, self.stage_arrives_s = 0.0, 0.0
         self._origin_s = self.clock.now_s()
         self._lock = RLock()
-        self._patterns_stepped = 0
+        self._patterns_stepped, self._pulse_width_s = 0, 0.0
         self._scene: Scene | None = None
         self._scene_light: object = self.light_on
         # Remembers the projector's light on the specimen and on each camera.
@@ -108,6 +108,7 @@ class Bench:
         self.timeline, self._patterns_stepped = timeline, 0
         if timeline:
             self.starts_s.append(self.time_s)
+            self._pulse_width_s = timeline.pulse_width_s
 
     def timeline_current_a(self, time_s: Array) -> Array:
         """What the timing device asks of the LED."""
@@ -179,7 +180,7 @@ class Bench:
     def _sync_edges(self, start_s: float, stop_s: float) -> list[tuple[float, bool]]:
         if self.timeline is None:
             return []
-        sync, origin_s, width_s = self.timeline.sync, self.starts_s[-1], self.timeline.pulse_width_s
+        sync, origin_s, width_s = self.timeline.sync, self.starts_s[-1], self._pulse_width_s
         first = max(int((start_s - origin_s) / sync.period_s) - 1, 0)
         pulses = range(first, min(int((stop_s - origin_s) / sync.period_s) + 2, sync.count))
         edges = [

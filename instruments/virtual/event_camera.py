@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import numba
 import numpy as np
 from pydantic import Field, PositiveFloat
 
@@ -10,7 +9,7 @@ from evrig.instruments.event_sensors import DvxplorerSensor, EventSensor, Imx636
 from evrig.instruments.interfaces import EventCamera, Readout
 from evrig.instruments.settings import Site
 from evrig.instruments.virtual.bench import PHOTONS_PER_UJ, Bench, Scene, Stretch
-from evrig.instruments.virtual.pixels import Crossings, PixelPhysics, Pixels
+from evrig.instruments.virtual.pixel_physics import Crossings, PixelPhysics
 from evrig.instruments.virtual.specimens import Grid
 from evrig.instruments.virtual.view import Mounting
 from evrig.recordings.data import Events, Triggers
@@ -45,6 +44,8 @@ class Imx636Settings(Imx636Sensor, SimulatedSensor):
 
 class VirtualEventCamera(EventCamera):
     def __init__(self, bench: Bench, settings: SimulatedSensor) -> None:
+        from evrig.instruments.virtual.pixels import Pixels
+
         self._bench = bench
         self._settings = settings
         self._random = random = bench.random("event camera")
@@ -137,41 +138,11 @@ class VirtualEventCamera(EventCamera):
         return random.uniform(0, seconds, len(hot)).astype(np.float32), codes.astype(np.int32)
 
     def _read_out(self, stretch: Stretch, parts: tuple[Crossings, Crossings]) -> None:
+        from evrig.instruments.virtual.kernels import in_ticks
+
         start_us, stop_us = self.clock_us(stretch.start_s), self.clock_us(stretch.stop_s)
         us_per_s, tick_us = 1e6 + self._settings.drift_ppm, self._settings.readout_us
-        events = Events(*_in_ticks(parts, self._heard, start_us, stop_us, us_per_s, tick_us))
+        events = Events(*in_ticks(parts, self._heard, start_us, stop_us, us_per_s, tick_us))
         most = int(self._settings.max_events_per_s * (stretch.stop_s - stretch.start_s)) + 1
         self._gaps += len(events) > most
         self._events.append(events[:most])
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _in_ticks(parts: Any, heard: Any, start_us: float, stop_us: float, us_per_s: float, tick_us: int) -> Any:
-    """The columns of the events, each at the next tick of the readout. A counting sort puts them in order."""
-    first_tick, width, is_heard = int(np.ceil(start_us / tick_us)), np.uint32(heard.shape[1]), heard.ravel()
-    last, lead, ticks_per_s = (
-        int(np.ceil(stop_us / tick_us)) - first_tick,
-        start_us / tick_us - first_tick,
-        us_per_s / tick_us,
-    )
-    places = np.zeros(last + 2, np.int64)
-    for times_s, codes in parts:
-        for k in range(len(codes)):
-            places[1 + min(max(int(np.ceil(lead + times_s[k] * ticks_per_s)), 0), last)] += is_heard[
-                codes[k] >> 1
-            ]
-    for tick in range(last + 1):
-        places[tick + 1] += places[tick]
-    count = places[-1]
-    t_us, on = np.empty(count, np.int64), np.empty(count, np.bool_)
-    x, y = np.empty(count, np.uint16), np.empty(count, np.uint16)
-    for tick in range(last + 1):
-        t_us[places[tick] : places[tick + 1]] = (first_tick + tick) * tick_us
-    for times_s, codes in parts:
-        for k in range(len(codes)):
-            if is_heard[codes[k] >> 1]:
-                tick = min(max(int(np.ceil(lead + times_s[k] * ticks_per_s)), 0), last)
-                place, pixel = places[tick], np.uint32(codes[k] >> 1)
-                y[place], x[place], on[place] = pixel // width, pixel % width, codes[k] & 1
-                places[tick] += 1
-    return t_us, x, y, on

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -16,8 +15,6 @@ from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Region
 
 QUANTUM_EFFICIENCY = 0.9
-ELECTRONS_PER_COUNT = 0.5
-READ_NOISE_ELECTRONS = 1.6
 MAX_EXPOSURE_S = 10
 NOISE_TABLE = 2**21  # each row of each frame takes its noise from a random place in it
 
@@ -153,19 +150,8 @@ class VirtualScmos(FrameCamera):
         return self._seen[2]
 
     def _read_out(self, electrons: Grid) -> Image:
+        from evrig.instruments.virtual.kernels import frame_counts
+
         starts = self._random.integers(NOISE_TABLE, size=len(electrons))
         dark_counts, full_scale = float(self._settings.dark_counts), float(self._settings.full_scale)
-        return _counts(electrons, self._normal, starts, dark_counts, full_scale)
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _counts(electrons: Any, normal: Any, starts: Any, dark_counts: float, full_scale: float) -> Any:
-    """Photon noise is drawn as a Gaussian, which read noise makes a fair likeness even near darkness."""
-    image, f32 = np.empty(electrons.shape, np.uint16), np.float32
-    for y in range(len(electrons)):
-        mean, draws, row = electrons[y], normal[starts[y] :], image[y]
-        for x in range(len(row)):
-            found = mean[x] + draws[x] * np.sqrt(mean[x] + f32(READ_NOISE_ELECTRONS**2))
-            counts = found * f32(1 / ELECTRONS_PER_COUNT) + f32(dark_counts + 0.5)
-            row[x] = np.int32(min(max(counts, f32(0)), f32(full_scale)))
-    return image
+        return frame_counts(electrons, self._normal, starts, dark_counts, full_scale)

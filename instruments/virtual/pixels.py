@@ -4,33 +4,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from evrig.instruments.virtual import pixel_kernels as kernels
 from evrig.instruments.virtual.pixel_kernels import EXCESS, LEAK, LEVEL, OFF, ON, UNTIL_RESET_S
+from evrig.instruments.virtual.pixel_physics import Crossings, PixelPhysics
 from evrig.instruments.virtual.specimens import Grid
 from evrig.recordings.metadata import Region
-from evrig.recordings.parameters import Parameters
 
 DARK_ELECTRONS_PER_S = 1e4
 LEAK_THRESHOLD = 0.122  # leak rates are stated for this threshold; the slope is the same at any other
 MAX_EVENTS_AT_ONCE = 2**23
-Crossings = tuple[NDArray[np.float32], NDArray[np.int32]]  # seconds from the start; 2 x pixel index + ON
-Light = tuple[
-    Grid, Grid, NDArray[Any]
-]  # an image at the start and at the end, and its uW/mm2 at each step's end
-
-
-class PixelPhysics(Parameters):
-    max_bandwidth_hz: PositiveFloat = 3000
-    half_bandwidth_electrons_per_s: NonNegativeFloat = 8.5e8
-    noise: NonNegativeFloat = Field(0.015, description="S.d. of the photoreceptor's noise, in ln units")
-    mismatch: NonNegativeFloat = Field(0.15, description="Relative spread of the thresholds")
-    leak_hz: NonNegativeFloat = Field(0.1, description="In darkness; as much again for each uW/mm2")
-    refractory_s: NonNegativeFloat = 100e-6
-    contrast_scale: PositiveFloat = Field(1, description="True threshold over the nominal one")
-    off_scale: PositiveFloat = Field(1, description="OFF threshold over ON threshold")
-    reset_noise_hz: NonNegativeFloat = Field(0, description="Random events that reset their pixel")
+# An image at the start and at the end, and the uW/mm2 of its unit at each step's end.
+Light = tuple[Grid, Grid, NDArray[Any]]
 
 
 class Pixels:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
@@ -65,46 +64,10 @@ class View:
 
     def sees(self, image: Grid, source: "View", region: Region | None = None) -> Grid:
         """`image`, which lies on `source`, averaged over each of this view's pixels."""
+        from evrig.instruments.virtual.kernels import resample
+
         region = region or Region(0, 0, *self.shape[::-1])
         samples = max(round(self.um_per_px / source.um_per_px), 1)
         seen = np.empty((region.height, region.width), np.float32)
-        _resample(np.ascontiguousarray(image, np.float32), self.to(source), region.x, region.y, samples, seen)
+        resample(np.ascontiguousarray(image, np.float32), self.to(source), region.x, region.y, samples, seen)
         return seen
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _resample(image: Any, matrix: Any, left: int, top: int, samples: int, seen: Any) -> None:
-    """Bilinear, at `samples` x `samples` points in each pixel. Only the middle loop cannot be vectorized."""
-    (height, width), columns, flat, f32 = image.shape, seen.shape[1], image.ravel(), np.float32
-    seen[:] = 0
-    if min(height, width) < 2:
-        return
-    corners, (across, down, weights) = (
-        np.empty(columns, np.uint32),
-        [np.empty(columns, f32) for _ in range(3)],
-    )
-    upper_left, upper_right, lower_left, lower_right = [np.empty(columns, f32) for _ in range(4)]
-    right, below = flat[1:], flat[width:]
-    right_below, weight = below[1:], f32(1 / samples**2)
-    for row in range(seen.shape[0]):
-        for point in range(samples**2):
-            x = left + (point % samples + 0.5) / samples - 0.5
-            y = top + row + (point // samples + 0.5) / samples - 0.5
-            u0, du = f32(matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]), f32(matrix[0, 0])
-            v0, dv = f32(matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]), f32(matrix[1, 0])
-            for k in range(columns):
-                u, v = u0 + du * f32(np.int32(k)), v0 + dv * f32(np.int32(k))
-                inside = (u >= 0) & (u < f32(width - 1)) & (v >= 0) & (v < f32(height - 1))
-                u, v = u if inside else f32(0), v if inside else f32(0)
-                corners[k] = np.int32(v) * np.int32(width) + np.int32(u)
-                across[k], down[k] = u - f32(np.int32(u)), v - f32(np.int32(v))
-                weights[k] = weight if inside else f32(0)
-            for k in range(columns):
-                corner = corners[k]
-                upper_left[k], upper_right[k] = flat[corner], right[corner]
-                lower_left[k], lower_right[k] = below[corner], right_below[corner]
-            sums = seen[row]
-            for k in range(columns):
-                upper = upper_left[k] + across[k] * (upper_right[k] - upper_left[k])
-                lower = lower_left[k] + across[k] * (lower_right[k] - lower_left[k])
-                sums[k] += weights[k] * (upper + down[k] * (lower - upper))

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from evrig.instruments.virtual.pixels import PixelPhysics, Pixels
+from evrig.instruments.virtual.pixel_physics import PixelPhysics
+from evrig.instruments.virtual.pixels import Pixels
 from evrig.instruments.waveforms import rise
 from evrig.recordings.metadata import Region
 

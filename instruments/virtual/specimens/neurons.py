@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from scipy import ndimage, sparse
 
 from evrig.instruments.virtual.specimens import Grid, Specimen, SpecimenSettings
 
@@ -78,6 +77,8 @@ class Neurons(Specimen):
     step_s = 2e-3
 
     def __init__(self, settings: NeuronSettings, random: np.random.Generator) -> None:
+        from scipy import sparse
+
         self.um_per_px = UM_PER_PX
         self.shape = round(settings.height_um / UM_PER_PX), round(settings.width_um / UM_PER_PX)
         self.bleaching_dose_mj_mm2 = settings.bleaching_dose_mj_mm2
@@ -106,6 +107,8 @@ class Neurons(Specimen):
 
 def smooth_noise(shape: tuple[int, ...], sigma: float, random: np.random.Generator) -> NDArray[Any]:
     """With an s.d. of 1."""
+    from scipy import ndimage
+
     noise = ndimage.gaussian_filter(random.standard_normal(shape), sigma, mode="wrap")
     return (noise - noise.mean()) / noise.std()
 
@@ -124,6 +127,8 @@ def _neuron(
     shape: tuple[int, int], centre: Any, settings: NeuronSettings, random: np.random.Generator
 ) -> tuple[Any, Any]:
     """The soma's mask, and the brightness of the whole cell."""
+    from scipy import ndimage
+
     radius = settings.diameter_um / UM_PER_PX / 2 * random.uniform(0.85, 1.15)
     low = np.maximum(centre - 9 * radius, 0).astype(int)
     box = slice(low[1], int(centre[1] + 9 * radius)), slice(low[0], int(centre[0] + 9 * radius))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from pydantic import NonNegativeFloat
-from scipy import ndimage, spatial
 
 from evrig.instruments.virtual.specimens import Picture, Specimen
 from evrig.instruments.virtual.specimens.still import UM_PER_PX, StillSettings
@@ -22,6 +21,8 @@ class Tissue(Picture):
     um_per_px = UM_PER_PX
 
     def __init__(self, settings: TissueSettings, random: np.random.Generator) -> None:
+        from scipy import ndimage, spatial
+
         points_um = np.dstack(np.meshgrid(settings.places_um(), settings.places_um()))
         self.shape = points_um.shape[:2]
 
