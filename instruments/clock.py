@@ -7,7 +7,7 @@ class Clock:
     poll_s = 0.001
 
     def now_s(self) -> float:
-        return time.monotonic()
+        return time.perf_counter()  # on Windows, `monotonic` ticks every 16 ms
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -20,7 +20,7 @@ class VirtualClock(Clock):
         self.poll_s = 0.01 if paced else 0.05
         self._paced = paced
         self._now_s = 0.0
-        self._woke_at = time.monotonic()
+        self._woke_at = time.perf_counter()
 
     def now_s(self) -> float:
         return self._now_s
@@ -28,6 +28,6 @@ class VirtualClock(Clock):
     def sleep(self, seconds: float) -> None:
         until_s = self._now_s + seconds
         if self._paced:
-            time.sleep(max(self._woke_at + seconds - time.monotonic(), 0))
-            self._woke_at = time.monotonic()
+            time.sleep(max(self._woke_at + seconds - time.perf_counter(), 0))
+            self._woke_at = time.perf_counter()
         self._now_s = max(self._now_s, until_s)  # two threads may sleep through the same time

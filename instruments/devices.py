@@ -40,10 +40,9 @@ class RigLock:
         except Timeout:
             who = holder.read_text(encoding="utf-8") if holder.exists() else "another program"
             raise DeviceError(f"the rig is in use by {who}") from None
-        holder.unlink(missing_ok=True)  # it may be another account's
-        holder.write_text(
-            f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", encoding="utf-8"
-        )
+        with contextlib.suppress(OSError):  # the note is a courtesy, and the last may be another account's
+            holder.unlink(missing_ok=True)
+            holder.write_text(f"process {os.getpid()}, as {rig.name}, since {now():%Y-%m-%d %H:%M}", "utf-8")
 
     def release(self) -> None:
         self._lock.release()

@@ -26,6 +26,10 @@ class EventSensor(EventCameraSettings):
     def active(self) -> Region:
         return Region(*self.region or (0, 0, self.width, self.height))
 
+    @property
+    def active_pixels(self) -> int:
+        return self.active.width * self.active.height
+
 
 class DvxplorerSensor(EventSensor):
     """The threshold is the camera's index. Its maker states no contrast; index 5 is taken for 13 %."""

@@ -38,6 +38,10 @@ class Light(Device):
     def shine(self, current_a: float) -> None:
         """Steady light, from now."""
 
+    def shine_for(self, current_a: float, longest_s: float) -> None:
+        """Steady light that the caller ends. A device that can, ends it after `longest_s` if nobody has."""
+        self.shine(current_a)
+
     @abstractmethod
     def follow(self, timeline: Timeline) -> None:
         """Play the Timeline's waveform. It is the last call before the timing device starts."""

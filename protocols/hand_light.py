@@ -35,12 +35,12 @@ class HandLight:
             self.note_darkness()
             return
         try:
-            self.touch()
+            self._cutoff.arm(IDLE_S)
             route_light(devices, (rig.light_path and devices.light_path.selected()) or "frames", None)
             station.check()
             self._cutoff.arm(IDLE_S)
             self.count_dose()
-            devices.light.shine(rig.current_a(excitation_mw_mm2))
+            devices.light.shine_for(rig.current_a(excitation_mw_mm2), IDLE_S + 5)
             self.excitation_mw_mm2 = excitation_mw_mm2
             station.check()  # "all off" may have come while the LED was being told
         except BaseException:
@@ -51,7 +51,7 @@ class HandLight:
 
     def touch(self) -> None:
         if self.excitation_mw_mm2:
-            self._cutoff.arm(IDLE_S)
+            self.set(self.excitation_mw_mm2)  # the LED driver counts the time too
 
     def let_go(self) -> None:
         """Once the LED is dark, or as its devices are closed."""

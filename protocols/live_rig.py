@@ -278,7 +278,7 @@ class LiveRig(Rig):
             since_s = devices.clock.now_s()
             try:
                 if current_a:
-                    devices.light.shine(current_a)
+                    devices.light.shine_for(current_a, longest_s + 5)
                     cutoff.arm(longest_s)
                 yield
             finally:

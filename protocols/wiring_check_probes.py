@@ -27,6 +27,7 @@ CURRENT_SHARE, CURRENT_A = 0.03, 0.005  # how far a measured current may be off
 FIRST_S, PERIOD_S, FLASHES = 0.2, 0.2, 5  # flashes last half a period
 FLASHING_S = FIRST_S + FLASHES * PERIOD_S
 FREE_RUNNING_HZ = 20
+LONGEST_LIGHT_S = 60  # beyond the time-outs of what is done in it
 
 
 class NotTested(Exception):
@@ -111,7 +112,7 @@ class Probes:
             during = devices.light.describe()
         finally:
             devices.darken()
-        if "measured_a" not in during or during.get("mode") == "CC":
+        if "measured_a" not in during or during.get("mode") not in ("EMOD", "TTL"):
             raise NotTested("this LED has no modulation cable, or does not measure its current")
         measured_a, allowed_a = during["measured_a"], CURRENT_SHARE * asked_a + CURRENT_A
         text = f"{measured_a:.3g} A where {asked_a:.3g} A was asked for"
@@ -203,7 +204,7 @@ class Probes:
     def _lit(self) -> Iterator[None]:
         try:
             self._control.check()
-            self._devices.light.shine(self._current_a)
+            self._devices.light.shine_for(self._current_a, LONGEST_LIGHT_S)
             yield
         finally:
             self._devices.darken()

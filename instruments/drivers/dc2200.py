@@ -1,6 +1,7 @@
 """Thorlabs' DC2200 LED driver."""
 
 import contextlib
+import math
 from typing import Any, Literal
 
 from evrig.instruments.drivers.scpi import Scpi, ScpiSettings
@@ -13,10 +14,12 @@ from evrig.instruments.waveforms import Constant, Periodic
 from evrig.recordings.errors import BadInput
 
 PRODUCTS = (0x80C8, 0x80C0)
-MODES = {"CC": 1, "PWM": 3, "IMOD": 5, "EMOD": 6, "TTL": 7}
+MODES = {"CC": 1, "PWM": 3, "PULS": 4, "IMOD": 5, "EMOD": 6, "TTL": 7}
 SHAPES = {"sine": ("SIN", 1), "square": ("SQU", 2), "triangle": ("TRI", 3)}
 SLOWEST_INTERNAL_HZ = 20
 RESOLUTION_A = 0.001
+LONGEST_PULSE_S, SHORTEST_PAUSE_S, MOST_PULSES = 10, 1e-6, 1000
+SPARE_S = 5  # beyond a Timeline whose steady light no cable ends; the timing device starts after the light
 EXCESS_SHARE, EXCESS_A = 0.15, 0.03  # a current this far above the Timeline's peak is no error of measurement
 TRIPS = {
     "OUTP:PROT:TEMP:DRIV:TRIP?": "the driver is too hot",
@@ -52,7 +55,7 @@ class Dc2200Settings(ScpiSettings, ModulatedLightSettings):
         if signal == "ttl" and gate_trains(timeline) is not None:
             return "TTL"
         if isinstance(wave, Constant) or (isinstance(wave, Periodic) and wave.low_a == wave.high_a):
-            return "CC"
+            return "PULS"
         if (
             isinstance(wave, Periodic)
             and wave.shape in SHAPES
@@ -94,12 +97,28 @@ class Dc2200(Light):
         self._set["current_a"] = self._link.set_number("SOUR:CCUR", current_a, RESOLUTION_A)
         self._switch_on(current_a)
 
+    def shine_for(self, current_a: float, longest_s: float) -> None:
+        """A counted train of long pulses, 1 µs apart. Where it cannot be that long or that fine, plain steady light."""
+        self._rig.limits.check_current(current_a)
+        self._enter("PULS")
+        link, pulses = self._link, math.ceil(longest_s / LONGEST_PULSE_S)
+        link.tell(f"SOUR:PULS:BRIG {min(100 * current_a / self._limit_a, 100):.7g}")  # percent of the limit
+        taken_a = link.number("SOUR:PULS:BRIG?") / 100 * self._limit_a
+        if pulses > MOST_PULSES or abs(taken_a - current_a) > max(RESOLUTION_A, 0.005 * current_a):
+            self.shine(current_a)
+            return
+        link.set_number("SOUR:PULS:COUN", pulses, 0.1)
+        link.set_number("SOUR:PULS:ONT", max(longest_s / pulses, 0.01), 0.001)
+        link.set_number("SOUR:PULS:OFFT", SHORTEST_PAUSE_S, SHORTEST_PAUSE_S / 2)
+        self._set |= {"current_a": taken_a, "ends_after_s": longest_s}
+        self._switch_on(current_a)
+
     def follow(self, timeline: Timeline) -> None:
         wave = timeline.led
         self._rig.limits.check_current(wave.peak_a)
         mode = self._settings.mode(timeline, self._rig)
-        if mode == "CC":
-            self.shine(wave.peak_a)
+        if mode == "PULS":
+            self.shine_for(wave.peak_a, timeline.duration_s + SPARE_S)
             return
         self._enter(mode)
         if mode == "TTL":

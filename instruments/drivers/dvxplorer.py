@@ -28,6 +28,10 @@ class DvxplorerSettings(DvxplorerSensor):
         "VARIABLE_2000", "VARIABLE_5000", "VARIABLE_10000", "VARIABLE_15000",
     ] = "VARIABLE_5000"  # fmt: skip
 
+    @property
+    def tick_us(self) -> float:
+        return 1e6 / int(self.readout.rpartition("_")[2])
+
     def open(self, site: Site) -> EventCamera:
         cameras = library("dv_processing").io.camera
         with advice(PLUG_IN):
@@ -46,7 +50,7 @@ class Dvxplorer(EventCamera):
         self._camera = camera
         self._settings = settings
         self._clock = clock
-        self._gaps = GapWatch()
+        self._gaps = GapWatch(self._settings.active_pixels, self._settings.tick_us)
         self.stop()
         confirm_size(settings, *camera.getEventResolution())
         if camera.getConnectionSpeed().name.rpartition("_")[2] in ("LOW", "FULL", "HIGH"):
@@ -70,7 +74,7 @@ class Dvxplorer(EventCamera):
         self._clock.sleep(4 * BATCH_S)  # for what was on its way
         _waiting(self._camera.getNextEventBatch)
         _waiting(self._camera.getNextTriggerBatch)
-        self._gaps = GapWatch()
+        self._gaps = GapWatch(self._settings.active_pixels, self._settings.tick_us)
         self._camera.setDetectorRunning(True)
         self._camera.setEventsRunning(True)
         confirm("the trigger input", True, self._camera.isDetectorRunning())

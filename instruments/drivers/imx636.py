@@ -45,7 +45,7 @@ class Imx636(EventCamera):
         self._device = device
         self._settings = settings
         self._running = False
-        self._gaps = GapWatch()
+        self._gaps = GapWatch(self._settings.active_pixels)
         geometry = self._facility("geometry")
         confirm_size(settings, geometry.get_width(), geometry.get_height())
         for bias in ("bias_fo", "bias_hpf", "bias_refr"):
@@ -78,7 +78,7 @@ class Imx636(EventCamera):
         self.stop()  # which empties the SDK's buffers
         self._events.clear()
         self._edges.clear()
-        self._gaps = GapWatch()
+        self._gaps = GapWatch(self._settings.active_pixels)
         self._facility("events_stream").start()
         self._running = True
 
@@ -91,10 +91,10 @@ class Imx636(EventCamera):
             if state <= 0:
                 break
             decoder.decode(stream.get_latest_raw_data())
-        events, triggers = Events.join(self._events), Triggers.join(self._edges)
+        events, triggers = Events.join(self._events).in_time_order(), Triggers.join(self._edges)
         self._events.clear()
         self._edges.clear()
-        return Readout(events.in_time_order(), triggers, self._gaps.count(events))
+        return Readout(events, triggers, self._gaps.count(events))
 
     def stop(self) -> None:
         if self._running:

@@ -82,7 +82,7 @@ class ScpiUnit(Unit):
         elif isinstance(ranges[name], set) and argument in ranges[name]:
             self.set(name, argument)
         elif isinstance(ranges[name], tuple) and ranges[name][0] <= float(argument) <= ranges[name][1]:
-            self.set(name, round(float(argument), 4))
+            self.set(name, round(float(argument), 6 if name.endswith("OFFT") else 4))
         else:
             self.errors.append('-222,"Data out of range"')
 
@@ -102,6 +102,7 @@ class Dc2200(ScpiUnit):
         self.values |= {"OUTP:TERM": 1, "SOUR:CURR:LIM:AMPL": 9, "SOUR:MODE": "CC"}
         self.values |= {"SOUR:IMOD:FUNC": "SIN", "SOUR:IMOD:FREQ": 100}
         self.values |= {"SOUR:PWM": 0, "SOUR:PWM:FREQ": 100, "SOUR:PWM:DCYC": 50, "SOUR:PWM:COUN": 0}
+        self.values |= {"SOUR:PULS:BRIG": 0, "SOUR:PULS:ONT": 1, "SOUR:PULS:OFFT": 1, "SOUR:PULS:COUN": 0}
         self._since_s = 0.0
         bench.current_a = self.current_a
 
@@ -112,13 +113,17 @@ class Dc2200(ScpiUnit):
             "OUTP": (0, 1),
             "OUTP:TERM": (1, 2),
             "SOUR:CURR:LIM:AMPL": (0, 9 if self.values["OUTP:TERM"] == 1 else 2),
-            "SOUR:MODE": {"CC", "PWM", "IMOD", "EMOD", "TTL"},
+            "SOUR:MODE": {"CC", "PWM", "PULS", "IMOD", "EMOD", "TTL"},
             "SOUR:CCUR": (0, limit_a),
             "SOUR:TTL": (0, limit_a),
             "SOUR:PWM": (0, limit_a),
             "SOUR:PWM:FREQ": (0.1, 20_000),
             "SOUR:PWM:DCYC": (0.1, 99.9),
             "SOUR:PWM:COUN": (0, 1000),
+            "SOUR:PULS:BRIG": (0, 100),
+            "SOUR:PULS:ONT": (1e-6, 10),
+            "SOUR:PULS:OFFT": (1e-6, 10),
+            "SOUR:PULS:COUN": (0, 1000),
             "SOUR:IMOD:FUNC": {"SIN", "SQU", "TRI"},
             "SOUR:IMOD:FREQ": (20, 100_000),
             "SOUR:IMOD:LOW": level,
@@ -161,6 +166,11 @@ class Dc2200(ScpiUnit):
             cycle, phase = np.divmod((time_s - self._since_s) * values["SOUR:PWM:FREQ"], 1)
             counting = cycle < (values["SOUR:PWM:COUN"] or np.inf)
             current_a = values["SOUR:PWM"] * (counting & (phase < values["SOUR:PWM:DCYC"] / 100))
+        elif mode == "PULS":
+            on_s = values["SOUR:PULS:ONT"]
+            cycle, within_s = np.divmod(time_s - self._since_s, on_s + values["SOUR:PULS:OFFT"])
+            lit = (cycle < (values["SOUR:PULS:COUN"] or np.inf)) & (within_s < on_s)
+            current_a = values["SOUR:PULS:BRIG"] / 100 * values["SOUR:CURR:LIM:AMPL"] * lit
         elif mode == "CC":
             current_a = np.full(np.shape(time_s), values["SOUR:CCUR"])
         else:

@@ -32,23 +32,39 @@ def test_lost_events_are_counted(emulated, camera):
     assert recording.metadata.event_gaps == 1 and "lost data" in recording.metadata.problems[0]
 
 
-@pytest.mark.parametrize("camera", ["kinetix22", "orca-flash4"])
-def test_missed_triggers_are_counted(emulated, camera):
-    lab = emulated(physics=SMALL, frame_camera=camera)
-    parts, pulled = lab.parts["frame_camera"], []
+def miss_triggers(lab, from_s, to_s):
+    """In the first recording only."""
+    bench, camera, busy = lab.bench, lab.parts["frame_camera"], []
 
-    def stay_busy(now):
-        parts._ready_s = np.inf if now else 0 if pulled else parts._ready_s
-        pulled.extend([True] * bool(now))
+    def watch():
+        since_s = bench.time_s - bench.starts_s[0] + 1e-6 if bench.starts_s else -1
+        if from_s <= since_s < to_s:
+            camera._ready_s = np.inf
+            busy.append(True)
+        elif busy:
+            camera._ready_s = 0
+            busy.clear()
 
-    recording = spoiled(lab, stay_busy)
+    bench.watchers.append(watch)
+    run = lab.run("record", {"duration_s": 0.6, "exposure_ms": 10, "frame_rate_hz": 24})
+    paths = sorted(run.path.glob("recordings/*.h5"), key=lambda path: path.stat().st_mtime_ns)
+    return [open_recording(path) for path in paths]
+
+
+def test_with_the_cameras_own_clock_frames_keep_their_times_after_missed_triggers(emulated):
+    (recording,) = miss_triggers(emulated(physics=SMALL, frame_camera="kinetix22"), 0.2, 0.3)
     assert recording.metadata.dropped_frames == 3 and "11 of 14 frames arrived" in recording.metadata.problems
-    if camera == "kinetix22":  # its own clock says which, so the later frames keep their times
-        assert list(recording.frame_numbers) == [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13]
+    assert list(recording.frame_numbers) == [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13]
 
 
-def gaps(t_us, size):
-    watch, zeros = GapWatch(), np.zeros(len(t_us))
+def test_without_it_the_step_is_repeated(emulated):
+    cut, whole = miss_triggers(emulated(physics=SMALL, frame_camera="orca-flash4"), 0.2, 0.3)
+    assert not cut.metadata.complete and "its frames may be placed early" in cut.metadata.problems
+    assert whole.metadata.complete and list(whole.frame_numbers) == list(range(14))
+
+
+def gaps(t_us, size, tick_us=1):
+    watch, zeros = GapWatch(640 * 480, tick_us), np.zeros(len(t_us))
     events = Events(t_us, zeros, zeros, zeros)
     return sum(watch.count(events[start : start + size]) for start in range(0, len(events), size))
 
@@ -62,6 +78,23 @@ def test_a_gap_counts_once_however_the_batches_fall_and_a_quiet_sensor_has_none(
     assert gaps(np.cumsum(steps_us), size) == count
     dying_away = np.concatenate([steps_us[:500], 5 * 1.02 ** np.arange(450), [200_000], steps_us[:500]])
     assert gaps(np.cumsum(dying_away), size) == gaps(np.cumsum(random.exponential(20_000, 2000)), size) == 0
+
+
+@pytest.mark.parametrize("size", [150, 7000, 10**6])
+def test_one_lost_packet_is_a_gap_and_the_slow_readout_of_a_full_frame_is_none(size):
+    def frames(step_us, count):
+        steps_us, counts = np.full(40, 200), np.full(40, 200)
+        steps_us[20], counts[19] = step_us, count
+        return np.repeat(np.cumsum(steps_us), counts)
+
+    assert gaps(frames(5000, 200), size, 200) == 1
+    assert gaps(frames(5000, 60_000), size, 200) == 0
+
+
+@pytest.mark.parametrize("name", ["davis346_demo.aedat4", "vga_triggers_evt3.raw", "gen3_sparklers_evt2.raw"])
+def test_real_recordings_have_no_gaps(shared_data, name):
+    recording = open_recording(shared_data / "events" / name)
+    assert sum(map(GapWatch(recording.width * recording.height).count, recording.events())) == 0
 
 
 @pytest.mark.parametrize(

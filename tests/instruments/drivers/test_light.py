@@ -21,6 +21,31 @@ def test_opening_darkens_before_anything_else_and_the_current_is_set_before_the_
     assert commands[-4:] == ["SOUR:CURR:LIM:AMPL 6", "SOUR:MODE CC", "SOUR:CCUR 0.0005", "OUTP 1"]
 
 
+@pytest.mark.parametrize("longest_s", [0.5, 125])
+def test_steady_light_ends_by_itself_when_the_usb_cable_is_pulled(emulated, longest_s):
+    lab = emulated()
+    with lab.open(roles=LED) as devices:
+        devices.light.shine_for(0.3, longest_s)
+        lab.units["light"].fault = "unplugged"
+        played_a = [lab.bench.led_a(share * longest_s) for share in (0, 0.5, 0.999, 1.001, 3)]
+    assert played_a == pytest.approx([0.3, 0.3, 0.3, 0, 0])
+
+
+def test_a_level_that_pulse_mode_cannot_make_is_still_exact(emulated):
+    lab = emulated()
+    lab.units["light"].stuck.add("SOUR:PULS:BRIG")
+    with lab.open(roles=LED) as devices:
+        devices.light.shine_for(0.003, 10)
+        assert lab.bench.led_a() == 0.003
+
+
+def test_a_steady_timeline_ends_by_itself_without_a_modulation_cable(emulated):
+    lab = emulated(changes={"timing": {"led": ""}})
+    with lab.open(roles=LED) as devices:
+        devices.light.follow(Timeline(duration_s=30, led=Constant(level_a=1)))
+        assert [lab.bench.led_a(later_s) for later_s in (0, 31, 36)] == pytest.approx([1, 1, 0], abs=1e-4)
+
+
 def test_two_programs_cannot_own_the_rig(emulated):
     lab = emulated()
     with lab.open(roles=LED) as devices:
