@@ -1,6 +1,6 @@
 """Readers beside the libraries for their formats, seeking, and memory while converting.
 
-    python benchmarks/files.py [--full] [--source RECORDING] [--ecf FILE.hdf5]
+    python benchmarks/files.py [--full] [--source RECORDING] [--ecf FILE.hdf5] [--info SOURCE...]
 
 Peers that are not installed are left out: aedat, evio, evt3, evlib, evutils, expelliarmus, faery, polars.
 """
@@ -9,6 +9,7 @@ import argparse
 import importlib
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -113,7 +114,6 @@ PEERS = {
     },
     "a.npy": {"numpy": lambda numpy, path: columns_of(numpy.load(path))},
     "a.csv": {
-        "numpy": lambda numpy, path: len(numpy.loadtxt(path, delimiter=",", skiprows=1)),
         "pandas": lambda pandas, path: len(pandas.read_csv(path)),
         "polars": lambda polars, path: len(polars.read_csv(path)),
     },
@@ -129,12 +129,25 @@ def by_evrig(path):
 
 
 def millions_per_s(read, *arguments):
-    """By CPU time, the best of five."""
+    """By the clock and by CPU time, the best of five."""
     rates = []
     for _ in range(5):
-        started = time.process_time()
-        rates.append(read(*arguments) / (time.process_time() - started) / 1e6)
-    return max(rates)
+        started = np.array([time.perf_counter(), time.process_time()])
+        count = read(*arguments)
+        rates.append(count / ([time.perf_counter(), time.process_time()] - started) / 1e6)
+    return np.max(rates, axis=0).tolist()
+
+
+def write_as_dv_does(source, path):
+    """Its files have no checksums, unlike ours, and so are quicker to read."""
+    import dv_processing as dv
+
+    write_aedat4(source, path.with_name("ours.aedat4"))
+    reader = dv.io.MonoCameraRecording(str(path.with_name("ours.aedat4")))
+    config = dv.io.MonoCameraWriter.EventOnlyConfig("camera", (source.width, source.height))
+    writer = dv.io.MonoCameraWriter(str(path), config)
+    for batch in iter(reader.getNextEventBatch, None):
+        writer.writeEvents(batch)
 
 
 def readers(piece, folder, ecf):
@@ -142,10 +155,10 @@ def readers(piece, folder, ecf):
 
     source = Looped(piece, 8_000_000, 2e6)
     write_prophesee(source.read_events(), folder)
-    write_aedat4(source, folder / "a.aedat4")
+    write_as_dv_does(source, folder / "a.aedat4")
     write_hdf5(source, folder / "own.h5")
     write_npy(source, folder / "a.npy")
-    write_csv(Looped(piece, 1_000_000, 2e6), folder / "a.csv")
+    write_csv(Looped(piece, 4_000_000, 2e6), folder / "a.csv")
     with h5py.File(folder / "gzip.hdf5", "w") as file:
         file.create_dataset("CD/events", data=np.load(folder / "a.npy"), chunks=(16384,), compression=1)
     images = np.random.default_rng(0).poisson(200, (80, 512, 512)).astype(np.uint16)
@@ -156,16 +169,20 @@ def readers(piece, folder, ecf):
         path = ecf if name == "ecf.hdf5" else folder / name
         if path is None:
             continue
-        ours, theirs = millions_per_s(by_evrig, path), {}
+        (ours, our_cpu), theirs = millions_per_s(by_evrig, path), {}
         for module, read in peers.items():
-            try:
+            with suppress(ImportError):
                 theirs[module] = millions_per_s(read, importlib.import_module(module), str(path))
-            except ImportError:
-                continue
-        others = ", ".join(f"{module} {rate:.3g}" for module, rate in theirs.items())
-        rows.append((name, ours, ours / max(theirs.values()) if theirs else "", others))
-    title = "Reading: million events (TIFF: pixels) per CPU second, from opening to the last value"
-    table(title, ["file", "evrig", "times the fastest", "others"], rows)
+        best, best_cpu = np.max([*theirs.values()], axis=0).tolist() if theirs else (np.nan, np.nan)
+        others = ", ".join(f"{module} {rate:.3g}" for module, (rate, _) in theirs.items())
+        rows.append((name, ours, others, ours / best, 2, our_cpu / best_cpu))
+    title = "Reading: million events (TIFF: pixels) a second, from opening to the last value"
+    table(title, ["file", "evrig", "others", "times the fastest", "target", "times, by CPU time"], rows)
+
+
+def asking(paths):
+    rows = [(path.name, min(command("info", path)[0] for _ in range(3)), 0.5) for path in paths]
+    table("evrig info, best of three", ["source", "s", "target"], rows)
 
 
 def seeking(path):
@@ -175,7 +192,7 @@ def seeking(path):
         assert sum(map(len, open_recording(path).events(start_us, start_us + 10_000)))
         times_ms.append((time.perf_counter() - started) * 1e3)
     title = "Opening a 10-minute recording of 200 million events, and reading 10 ms of it"
-    table(title, ["median ms", "worst ms"], [(float(np.median(times_ms)), max(times_ms))])
+    table(title, ["median ms", "worst ms", "target"], [(float(np.median(times_ms)), max(times_ms), 50)])
 
 
 def converting(piece, folder, suffixes):
@@ -200,8 +217,12 @@ def main():
         "--source", type=Path, help="a real recording whose pixels replace the simulated ones"
     )
     parser.add_argument("--ecf", type=Path, help="an HDF5 file from Metavision Studio")
+    parser.add_argument("--info", type=Path, nargs="+", help="only time `evrig info`, on these")
     parser.add_argument("--readers-only", action="store_true")
     arguments = parser.parse_args()
+    if arguments.info:
+        asking(arguments.info)
+        return
     piece = (
         open_recording(arguments.source).read_events()[:500_000] if arguments.source else clustered_events()
     )

@@ -4,9 +4,13 @@ After the signature come a header, packets (stream number, size, a compressed Fl
 packets. The numbers here are the places of fields in those FlatBuffers.
 """
 
+import struct
+from collections.abc import Iterator
 from enum import IntEnum
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evrig.recordings.metadata import Metadata, Stored
 
@@ -44,6 +48,34 @@ class FrameField(IntEnum):
     HEIGHT = 7
     PIXELS = 10
     EXPOSURE = 11
+
+
+class FlatTable:
+    """A FlatBuffers table. Every read is checked against the buffer's end."""
+
+    def __init__(self, data: Any, pointer: int) -> None:
+        self._data = data
+        self._at = pointer + struct.unpack_from("<I", data, pointer)[0]
+        index = self._at - struct.unpack_from("<i", data, self._at)[0]
+        fields = min(struct.unpack_from("<H", data, index)[0] // 2 - 2, 16)
+        self._offsets = struct.unpack_from(f"<{fields}H", data, index + 4) + (0,) * 16
+
+    def number(self, field: int, kind: str, default: int = 0) -> int:
+        offset = self._offsets[field]
+        return struct.unpack_from(f"<{kind}", self._data, self._at + offset)[0] if offset else default
+
+    def _vector(self, field: int) -> tuple[int, int]:
+        if not self._offsets[field]:
+            return 0, 0
+        start = self._at + self._offsets[field] + self.number(field, "I")
+        return struct.unpack_from("<I", self._data, start)[0], start + 4
+
+    def array(self, field: int, dtype: Any) -> NDArray[Any]:
+        return np.frombuffer(self._data, dtype, *self._vector(field))
+
+    def tables(self, field: int) -> Iterator[Self]:
+        count, start = self._vector(field)
+        return (type(self)(self._data, start + 4 * place) for place in range(count))
 
 
 class Extras(Stored):

@@ -67,8 +67,15 @@ class Cut(Recording):
     def frame_times(self) -> FrameTimes:
         return self._whole.frame_times.between(self._start_us, self._stop_us)
 
+    @cached_property
+    def frame_numbers(self) -> NDArray[np.int64]:
+        return self._whole.frame_numbers[self._frames_before :][: self.frame_count]
+
+    @property
+    def _frames_before(self) -> int:
+        return int(np.searchsorted(self._whole.frame_times.t_us, self._start_us))
+
     def _frame_images(self, first: int, stop: int) -> Iterator[NDArray[Any]]:
-        before = int(np.searchsorted(self._whole.frame_times.t_us, self._start_us))
-        for image in self._whole._frame_images(before + first, before + stop):
+        for image in self._whole._frame_images(self._frames_before + first, self._frames_before + stop):
             region = self._frame_region
             yield image[region.slices] if region and image.shape == self._whole.shape else image

@@ -4,15 +4,17 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from evrig.recordings.errors import BadInput
 
-RENAME_ATTEMPTS = 20
+ATTEMPTS = 20
+Outcome = TypeVar("Outcome")
 
 
 def data_folder() -> Path:
@@ -53,15 +55,17 @@ def nearest_existing(path: Path) -> Path:
     return next((folder for folder in (path, *path.parents) if folder.exists()), Path(path.anchor))
 
 
+def patiently(action: Callable[[], Outcome]) -> Outcome:
+    """Windows refuses a file for a moment while a virus scanner holds it, or another process replaces it."""
+    for _ in range(ATTEMPTS):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.1)
+    return action()
+
+
 def rename(source: Path, target: Path) -> None:
-    """Windows refuses a rename while a virus scanner holds the file, so it is tried again."""
-    for _ in range(RENAME_ATTEMPTS):
-        try:
-            source.replace(target)
-            return
-        except PermissionError:
-            time.sleep(0.1)
-    source.replace(target)
+    patiently(lambda: source.replace(target))
 
 
 def publish(draft: Path, target: Path) -> None:

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import repeat, takewhile
-from typing import Any, TypeVar
+from typing import TypeVar
 
 AHEAD = 3  # results that may wait for the caller, which bounds memory
 WORTH_A_THREAD = 2**15  # values; for fewer, handing over costs more than the work
@@ -12,9 +11,10 @@ Item = TypeVar("Item")
 Made = TypeVar("Made")
 
 
-def in_parallel(function: Callable[[Item], Made], items: Iterable[Item], threads: int = 2) -> Iterator[Made]:
+def in_parallel(function: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
     """As `map`. Unlike an executor's own, it takes items only as fast as the caller takes results."""
-    pool, waiting = ThreadPoolExecutor(threads), deque[Future[Made]]()
+    bytes(2**24)  # once glibc has freed this much, it stops handing each block's pages back to the system
+    pool, waiting = ThreadPoolExecutor(2), deque[Future[Made]]()
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
@@ -24,9 +24,3 @@ def in_parallel(function: Callable[[Item], Made], items: Iterable[Item], threads
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """For items that depend on each other: one thread makes the next while the caller uses this one."""
-    made: Iterator[Any] = in_parallel(lambda source: next(source, None), repeat(items), threads=1)
-    yield from takewhile(lambda item: item is not None, made)

@@ -36,7 +36,7 @@ class Recorder:
         self._waiting: list[Events] = []
         self._waiting_count = 0
         self._logged_parts = 0  # how many of `_waiting` the log already holds as tails
-        self._flushed_at = time.monotonic()
+        self._flushed_at = time.perf_counter()
         self._failure: Exception | None = None
         self._packers = ThreadPoolExecutor(2, "pack")
         self._blocks: Queue[Future[bytes] | None] = Queue(QUEUED_BLOCKS)
@@ -54,7 +54,7 @@ class Recorder:
         if len(events):
             self._waiting.append(events)
             self._waiting_count += len(events)
-        if time.monotonic() - self._flushed_at >= FLUSH_INTERVAL_S:
+        if time.perf_counter() - self._flushed_at >= FLUSH_INTERVAL_S:
             self._flush_tail()
 
     def add_triggers(self, triggers: Triggers) -> None:
@@ -88,7 +88,7 @@ class Recorder:
         if self._logged_parts < len(self._waiting):
             self._submit(_event_block, Kind.EVENT_TAIL, self._waiting[self._logged_parts :])
             self._logged_parts = len(self._waiting)
-        self._flushed_at = time.monotonic()
+        self._flushed_at = time.perf_counter()
 
     def _submit(self, make_block: Callable[..., Block], *arguments: Any) -> None:
         self._raise_failure()
@@ -100,7 +100,7 @@ class Recorder:
 
     def _write_blocks(self) -> None:
         blocks = iter(self._blocks.get, None)
-        synced_at = time.monotonic()
+        synced_at = time.perf_counter()
         try:
             # A busy disk can take seconds to sync. Blocks must reach the system meanwhile, or a crash loses them.
             with self._file, ThreadPoolExecutor(1, "sync") as syncer:
@@ -108,10 +108,10 @@ class Recorder:
                 for block in blocks:
                     self._file.write(block.result())
                     self._file.flush()
-                    if time.monotonic() - synced_at > SYNC_INTERVAL_S and (not syncing or syncing.done()):
+                    if time.perf_counter() - synced_at > SYNC_INTERVAL_S and (not syncing or syncing.done()):
                         if syncing:
                             syncing.result()
-                        syncing, synced_at = syncer.submit(os.fsync, self._file.fileno()), time.monotonic()
+                        syncing, synced_at = syncer.submit(os.fsync, self._file.fileno()), time.perf_counter()
         except Exception as error:
             self._failure = error
             for _ in blocks:  # keeps the caller from waiting on a full queue

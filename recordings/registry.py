@@ -4,7 +4,7 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from evrig.recordings.errors import BadInput
+from evrig.recordings.errors import BadInput, describe
 from evrig.recordings.parameters import unknown
 
 
@@ -34,7 +34,12 @@ class Registry:
         target = self._built_in.get(key) or self._targets().get(key)
         if target is None:
             raise BadInput(unknown(self._what, name, self.names()))
-        return pkgutil.resolve_name(target)
+        try:
+            return pkgutil.resolve_name(target)
+        except Exception as error:
+            if key in self._built_in:
+                raise
+            raise BadInput(f"cannot load the {self._what} {key} from {target}: {describe(error)}") from error
 
     def _targets(self) -> dict[str, str]:
         added = {entry.name.lower(): entry.value for entry in _installed().select(group=self._group)}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from evrig.recordings.block_log import logs_in
 from evrig.recordings.errors import BadInput, EvrigError
+from evrig.recordings.files import patiently
 from evrig.recordings.metadata import FORMAT_VERSION, Stored
 from evrig.recordings.readers import Options, open_recording, stack_in
 from evrig.recordings.recording import Recording
@@ -53,7 +54,7 @@ def read_record(folder: Path) -> RunRecord:
     if not path.is_file():
         raise BadInput(f"{folder} is not a run: it has no run.json")
     try:
-        values = json.loads(path.read_text(encoding="utf-8"))
+        values = json.loads(patiently(path.read_bytes))
         version = int(values["format_version"])
         if version <= FORMAT_VERSION:
             return RunRecord.model_validate(values)
@@ -136,16 +137,17 @@ class Run:
             notes.write(f"{datetime.now():%Y-%m-%d %H:%M} {text.strip()}\n")
 
     def info(self) -> dict[str, Any]:
+        journal = self.journal()
+        doses = [entry["dose_mj_mm2"] for entry in journal if "dose_mj_mm2" in entry]  # also of a killed run
         return {
             **self.record.model_dump(mode="json", include={"protocol", "sample", "started", "message"}),
             "notes": [*filter(None, [self.record.notes]), *self.later_notes().splitlines()],
             "status": self.status,
             "simulated": self.simulated,
-            "dose_mj_mm2": self.record.dose_mj_mm2,
+            "dose_mj_mm2": doses[-1] if doses else self.record.dose_mj_mm2,
             "recordings": [path.relative_to(self.path).as_posix() for path in self.recording_paths()],
             "analyses": [path.relative_to(self.path).as_posix() for path in self.results()],
-            "problems": self.problems
-            + [text for entry in self.journal() for text in entry.get("problems", ())],
+            "problems": self.problems + [text for entry in journal for text in entry.get("problems", ())],
         }
 
 

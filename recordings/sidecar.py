@@ -26,10 +26,12 @@ def sidecar_path(table: Path) -> Path:
 
 def read_sidecar(table: Path) -> Sidecar | None:
     path = sidecar_path(table)
-    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+    if not path.is_file():
         return None
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path} is over {MAX_BYTES // 10**6} MB; move it away to read the events alone")
     text = path.read_bytes()
     try:
         return Sidecar.model_validate_json(text) if b'"evrig events"' in text[:100] else None
     except ValidationError as error:
-        raise BadInput(str(refusal(error, f"{path} is damaged"))) from None
+        raise refusal(error, f"{path} is damaged") from None

@@ -1,19 +1,22 @@
 """Tables of numbers in CSV or text files, as people and spreadsheets save them."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evrig.recordings.errors import BadInput
 
-HEAD_CHARACTERS = 2**16  # the table must start within these; also the longest line
-BLOCK_CHARACTERS = 2**18
+HEAD_BYTES = 2**16  # the table must start within these; also the longest line
+BLOCK_BYTES = 2**19
 HEAD_LINES = 300
 MAX_ROWS = 20_000_000
 COMMENT = re.compile(r"\s*(%|```|#(?!N/A|[A-Z/0]+[!?]|#*[,;\t]))")  # not a spreadsheet's #DIV/0! or ####
@@ -24,8 +27,7 @@ class TextBlock(NamedTuple):
     """Whole lines of a file. Only the last line of the file may lack its end."""
 
     position: int
-    first_line: int
-    text: str
+    data: bytes
 
 
 class TextTable:
@@ -34,25 +36,27 @@ class TextTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as file:
-            head = file.read(HEAD_CHARACTERS)
-        if "\0" in head:
+            head = file.read(HEAD_BYTES)
+        if b"\0" in head:
             raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8")
-        lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None][:HEAD_LINES]
+        stored = head.splitlines(keepends=True)[: -1 if len(head) == HEAD_BYTES else None][:HEAD_LINES]
+        lines = _lines(b"".join(stored))
         samples = [line for line in lines if re.search(r"\d", line) and not COMMENT.match(line)]
         sample = samples[len(samples) // 2 :][-2:][0].strip() if samples else ""
-        self.separator = next((mark for mark in ";\t," if mark in (sample or head)), None)
+        self.separator = next((mark for mark in ";\t," if mark in (sample or "".join(lines))), None)
         rows = [self._cells(line) for line in lines]
         self.width = len(self._cells(sample))
-        self.skipped = next((number for number, row in enumerate(rows) if self._is_data(row)), len(rows))
-        self.preamble = [line for line in lines[: self.skipped] if line.strip(",; \t")]
+        skipped = next((number for number, row in enumerate(rows) if self._is_data(row)), len(rows))
+        self.start = sum(map(len, stored[:skipped]))  # of the first row of numbers
+        self.preamble = [line for line in lines[:skipped] if line.strip(",; \t")]
         # Any line above the numbers that is as wide as they are may be the header, a comment too.
         headers = (self._cells(line.lstrip("#% ")) for line in reversed(self.preamble))
         self.headers = [[column_name(cell) for cell in row] for row in headers if len(row) >= self.width]
-        self.decimal_comma = self._has_decimal_comma([cell for row in rows[self.skipped :] for cell in row])
+        self.decimal_comma = self._has_decimal_comma([cell for row in rows[skipped:] for cell in row])
 
-    def _open(self) -> TextIO:
+    def _open(self) -> BinaryIO:
         try:
-            return self.path.open(encoding="utf-8-sig", errors="replace")
+            return self.path.open("rb")
         except OSError as error:
             raise BadInput(f"cannot read {self.path}: {error.strerror}") from None
 
@@ -98,41 +102,42 @@ class TextTable:
         found = ", ".join(self.headers[0]) if self.headers else f"{self.width} without names"
         raise BadInput(f"{self.path} needs the columns {', '.join(columns)}, but has {found:.200}")
 
-    def blocks(self, start: tuple[int, int] | None = None) -> Iterator[TextBlock]:
-        """From the first row of numbers, or from an earlier block's position and first line."""
+    def blocks(self, position: int | None = None) -> Iterator[TextBlock]:
+        """From the first row of numbers, or from an earlier block's position."""
+        position = self.start if position is None else position
         with self._open() as file:
-            position, line = start or (0, self.skipped + 1)
-            file.seek(position)
-            for _ in range(0 if start else self.skipped):
-                file.readline()
-            while True:
-                position = file.tell()
-                text, rest = file.read(BLOCK_CHARACTERS), file.readline(HEAD_CHARACTERS)
-                if len(rest) == HEAD_CHARACTERS:
-                    raise BadInput(f"{self.path} has a line of over {HEAD_CHARACTERS} characters")
-                if not text:
-                    return
-                yield TextBlock(position, line, text + rest)
-                line += text.count("\n") + rest.count("\n")
+            while file.seek(position) >= 0 and (data := file.read(BLOCK_BYTES)):
+                if len(data) == BLOCK_BYTES:
+                    end = data.rfind(b"\n", -HEAD_BYTES) + 1 or data.rfind(b"\r", -HEAD_BYTES) + 1
+                    if not end:
+                        raise BadInput(f"{self.path} has a line of over {HEAD_BYTES} characters")
+                    data = data[:end]
+                yield TextBlock(position, data)
+                position += len(data)
 
     def numbers(self, block: TextBlock, places: Sequence[int]) -> NDArray[np.float64]:
-        lines = block.text.split("\n")
-        if not self.decimal_comma and block.text.strip():
-            try:
+        lines = _lines(block.data)
+        if not self.decimal_comma and any(map(str.strip, lines)):
+            with suppress(ValueError):  # the slower way copes with more, and names what it cannot read
                 values = np.loadtxt(lines, delimiter=self.separator, comments=None, ndmin=2)
                 if values.shape[1] == self.width and np.isfinite(values).all():
                     return values[:, places]
-            except ValueError:
-                pass  # the slower way copes with more, and names what it cannot read
         rows = []
-        for line, cells in enumerate(map(self._cells, lines), block.first_line):
-            if len(cells) > self.width:
-                raise BadInput(f"{self.path}, line {line}: {len(cells)} values in {self.width} columns")
-            if cells:
-                rows.append([self._number(cells, place, line) for place in places])
+        for line, cells in enumerate(map(self._cells, lines), 1):
+            try:
+                if len(cells) > self.width:
+                    raise ValueError(f": {len(cells)} values in {self.width} columns")
+                if cells:
+                    rows.append([self._number(cells, place) for place in places])
+            except ValueError as error:
+                raise BadInput(f"{self.path}, line {self._lines_before(block) + line}{error}") from None
         return np.array(rows, float).reshape(-1, len(places))
 
-    def _number(self, cells: list[str], place: int, line: int) -> float:
+    def _lines_before(self, block: TextBlock) -> int:
+        earlier = takewhile(lambda other: other.position < block.position, self.blocks(0))
+        return sum(len(other.data[: block.position - other.position].splitlines()) for other in earlier)
+
+    def _number(self, cells: list[str], place: int) -> float:
         cell = cells[place] if place < len(cells) else ""
         try:
             value = float(cell.replace(".", "?").replace(",", ".") if self.decimal_comma else cell)
@@ -142,7 +147,11 @@ class TextTable:
             return value
         mark = " with a decimal comma and no thousands separator" if self.decimal_comma else ""
         cause = f"{cell!r:.40} is not a finite number{mark}" if cell else "the value is missing"
-        raise BadInput(f"{self.path}, line {line}, column {place + 1}: {cause}")
+        raise ValueError(f", column {place + 1}: {cause}")
+
+
+def _lines(data: bytes) -> list[str]:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read().split("\n")
 
 
 def column_name(text: str) -> str:

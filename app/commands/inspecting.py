@@ -1,6 +1,7 @@
 """Commands that only look."""
 
 import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +40,7 @@ def list_everything() -> None:
     """Rigs, protocols and analyses, with their parameters."""
     from evrig.analysis.catalog import ANALYSES, load_analysis
     from evrig.app.export import ExportOptions
+    from evrig.instruments.catalog import DRIVERS
     from evrig.instruments.rig_file import SHIPPED, rig_names
     from evrig.instruments.virtual.specimens import SPECIMENS
     from evrig.protocols.catalog import PROTOCOLS, load_protocol
@@ -51,22 +53,36 @@ def list_everything() -> None:
     print("Rigs")
     for name in rig_names():
         print(f"  {name}: {read_toml(SHIPPED / f'{name}.toml').get('description', '')}")
+    print("\nDrivers, by their table in a rig file")
+    for role, drivers in DRIVERS.items():
+        print(f"  {role}: {', '.join(drivers.names())}")
     print("\nProtocols (each also takes its analysis' parameters)")
-    for protocol in map(load_protocol, PROTOCOLS.names()):
+    for protocol in _loaded(load_protocol, PROTOCOLS.names()):
         _show(protocol.name, protocol.summary, protocol.model)
         if names := presets(protocol.name):
             print(f"      presets: {', '.join(names)}")
     _show("every protocol", "", Labels)
     print("\nAnalyses")
-    for analysis in map(load_analysis, ANALYSES.names()):
+    for analysis in _loaded(load_analysis, ANALYSES.names()):
         _show(analysis.name, analysis.summary, analysis.model)
     print("\nSpecimens of the virtual rig (--set specimen=NAME --set specimen.KEY=VALUE)")
-    for name in SPECIMENS.names():
-        _show(name, "", SPECIMENS.load(name), without="kind")
+    for name, specimen in _loaded(lambda name: (name, SPECIMENS.load(name)), SPECIMENS.names()):
+        _show(name, "", specimen, without="kind")
     print("\nFiles")
     _show("convert", "given with --set", ExportOptions)
     _show("pair", "given with --set", PairOptions)
     _show("read options", "given with --read to info, analyze, convert and pair", ReadOptions)
+
+
+def _loaded(load: Callable[[str], Any], names: list[str]) -> Iterator[Any]:
+    """A plug-in that does not load says so in its place."""
+    from evrig.recordings.errors import BadInput
+
+    for name in names:
+        try:
+            yield load(name)
+        except BadInput as error:
+            print(f"  {name}: {error}")
 
 
 def _show(name: str, summary: str, model: Any, without: str = "") -> None:

@@ -1,11 +1,13 @@
 """iniVation's AEDAT4. Its packets are walked here, since no library both seeks and reads a file cut short."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Self
+from threading import get_ident
+from typing import IO, Any
 from xml.etree import ElementTree
 
 import cramjam
@@ -13,14 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.recordings import aedat4_format as layout
-from evrig.recordings.aedat4_format import EDGES, FrameField, HeaderField
+from evrig.recordings.aedat4_format import EDGES, FlatTable, FrameField, HeaderField
 from evrig.recordings.data import Events, FrameTimes, Triggers, grey
 from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.parallel import in_parallel
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers.blocks import BlockRecording
 
 MAX_PACKET_BYTES = 2**28
-BLOCK_EVENTS = 2**15
+BLOCK_BYTES = 2**19
 DAMAGE = (struct.error, ValueError, KeyError, IndexError, ElementTree.ParseError, cramjam.DecompressionError)
 
 
@@ -36,41 +39,13 @@ def to_triggers(batch: list[Any]) -> Triggers:
     return Triggers(*rows.reshape(-1, 3).T)
 
 
-class _FlatTable:
-    """A FlatBuffers table. Every read is checked against the buffer's end."""
-
-    def __init__(self, data: Any, pointer: int) -> None:
-        self._data = data
-        self._at = pointer + struct.unpack_from("<I", data, pointer)[0]
-        index = self._at - struct.unpack_from("<i", data, self._at)[0]
-        fields = min(struct.unpack_from("<H", data, index)[0] // 2 - 2, 16)
-        self._offsets = struct.unpack_from(f"<{fields}H", data, index + 4) + (0,) * 16
-
-    def number(self, field: int, kind: str, default: int = 0) -> int:
-        offset = self._offsets[field]
-        return struct.unpack_from(f"<{kind}", self._data, self._at + offset)[0] if offset else default
-
-    def _vector(self, field: int) -> tuple[int, int]:
-        if not self._offsets[field]:
-            return 0, 0
-        start = self._at + self._offsets[field] + self.number(field, "I")
-        return struct.unpack_from("<I", self._data, start)[0], start + 4
-
-    def array(self, field: int, dtype: Any) -> NDArray[Any]:
-        return np.frombuffer(self._data, dtype, *self._vector(field))
-
-    def tables(self, field: int) -> Iterator[Self]:
-        count, start = self._vector(field)
-        return (type(self)(self._data, start + 4 * place) for place in range(count))
-
-
 class Aedat4Recording(BlockRecording):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         with self._open() as file:
             if file.read(len(layout.SIGNATURE)) != layout.SIGNATURE:
                 raise BadInput(f"{path} is not an AEDAT4 file")
-            header = _FlatTable(file.read(min(struct.unpack("<I", file.read(4))[0], 2**26)), 0)
+            header = FlatTable(file.read(min(struct.unpack("<I", file.read(4))[0], 2**26)), 0)
             self._compression = header.number(HeaderField.COMPRESSION, "i")
             streams = _streams(header.array(HeaderField.XML, "u1").tobytes(), options.dataset, path)
             packets, problems = _walk(file, header.number(HeaderField.TABLE_POSITION, "q", -1), path)
@@ -95,34 +70,47 @@ class Aedat4Recording(BlockRecording):
 
     def _tables(
         self, file: IO[bytes], kind: str, first: int = 0, stop: int | None = None
-    ) -> Iterator[_FlatTable]:
+    ) -> Iterator[FlatTable]:
         """Each is valid until the next is taken."""
-        room = np.empty(MAX_PACKET_BYTES, np.uint8)  # only the pages that are written take memory
-        codec = cramjam.lz4 if self._compression <= layout.LZ4_HIGH else cramjam.zstd
+        room = _room()
         for position, size in self._packets.get(kind, [])[first:stop]:
             file.seek(position)
-            data: Any = file.read(size)
-            if self._compression != layout.NO_COMPRESSION:
-                data = room.data[: codec.decompress_into(data, room)]
-            if data[8:12] != kind.encode():
-                raise ValueError(f"the packet at byte {position} is not of its stream's kind")
-            yield _FlatTable(data, 4)
+            yield self._table(file.read(size), kind, room)
+
+    def _table(self, data: Any, kind: str, room: NDArray[np.uint8]) -> FlatTable:
+        if self._compression != layout.NO_COMPRESSION:
+            codec = cramjam.lz4 if self._compression <= layout.LZ4_HIGH else cramjam.zstd
+            data = room.data[: codec.decompress_into(data, room)]
+        if data[8:12] != kind.encode():
+            raise ValueError(f"a packet of its {kind} stream is of another kind")
+        return FlatTable(data, 4)
 
     def _blocks(self, cursor: int | None) -> Iterator[tuple[int, Events]]:
-        first, parts, count = cursor or 0, [], 0
+        rooms: dict[int, NDArray[np.uint8]] = defaultdict(_room)  # one for each thread
+
+        def decode(block: tuple[int, list[bytes]]) -> tuple[int, Events]:
+            room, end = rooms[get_ident()], 0
+            for packet in block[1]:  # its rows are moved up to those before
+                found = self._table(packet, "EVTS", room[end:]).array(0, "V16").view(np.uint8)
+                room[end : end + len(found)], end = found, end + len(found)
+            rows = room[:end].view(layout.EVENT)
+            return block[0], Events(
+                rows["t"].copy(), rows["x"].copy(), rows["y"].copy(), rows["on"].copy() != 0
+            )
+
         with self._open() as file:
-            for number, packet in enumerate(self._tables(file, "EVTS", first), first + 1):
-                rows = packet.array(0, layout.EVENT)
-                parts.append([rows[name].copy() for name in ("t", "x", "y", "on")])
-                count += len(rows)
-                if count >= BLOCK_EVENTS or number == len(self._packets["EVTS"]):
-                    yield (
-                        first,
-                        Events(
-                            *(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True)))
-                        ),
-                    )
-                    first, parts, count = number, [], 0
+            yield from in_parallel(decode, self._event_packets(file, cursor or 0))
+
+    def _event_packets(self, file: IO[bytes], first: int) -> Iterator[tuple[int, list[bytes]]]:
+        """In blocks, each with the number of its first packet."""
+        packets, size_bytes = [], 0
+        for position, size in self._packets.get("EVTS", [])[first:]:
+            file.seek(position)
+            packets.append(file.read(size))
+            if (size_bytes := size_bytes + size) >= BLOCK_BYTES:
+                yield first, packets
+                first, packets, size_bytes = first + len(packets), [], 0
+        yield first, packets
 
     @cached_property
     def triggers(self) -> Triggers:
@@ -158,6 +146,10 @@ class Aedat4Recording(BlockRecording):
                 yield grey(
                     frame.array(FrameField.PIXELS, "u1").copy().view(layout.PIXEL_TYPES[depth]).reshape(shape)
                 )
+
+
+def _room() -> NDArray[np.uint8]:
+    return np.empty(MAX_PACKET_BYTES, np.uint8)  # only the pages that are written take memory
 
 
 def _streams(xml: bytes, camera: str, path: Path) -> dict[str, dict[str, str]]:

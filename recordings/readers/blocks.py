@@ -14,6 +14,8 @@ from evrig.recordings.errors import BadInput
 from evrig.recordings.metadata import Metadata
 from evrig.recordings.recording import EARLIEST_US, LATEST_US, EventCounts, Recording
 
+WORTH_NUMBA_BYTES = 6_000_000  # NumPy decodes a shorter file before numba has loaded
+
 
 class Survey(NamedTuple):
     counts: EventCounts
@@ -51,7 +53,7 @@ class BlockRecording(Recording):
 
     @cached_property
     def _survey(self) -> Survey:
-        counts, width, height = EventCounts(), 0, 0
+        total = on = width = height = 0
         cursors, first_us, last_us = [], [], []
         for cursor, events in self._blocks(None):
             if not len(events):
@@ -59,10 +61,11 @@ class BlockRecording(Recording):
             cursors.append(cursor)
             first_us.append(int(events.t_us.min()))
             last_us.append(int(events.t_us.max()))
+            total, on = total + len(events), on + int(np.count_nonzero(events.on))
             if len(cursors) > 2 and first_us[-1] < last_us[-3]:
                 raise self._out_of_order(last_us[-3], first_us[-1])
-            counts = counts.plus(events)
             width, height = max(width, int(events.x.max()) + 1), max(height, int(events.y.max()) + 1)
+        counts = EventCounts(total, on, min(first_us, default=None), max(last_us, default=None))
         return Survey(counts, (width, height), cursors, first_us, last_us)
 
     @cached_property

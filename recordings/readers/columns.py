@@ -23,25 +23,26 @@ NAMES = {
 UNIT_WORDS = {"sec": "s", "seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 USUAL_ORDERS = ("txyp", "xytp", "xypt", "tpxy", "ptxy")
 ENOUGH_TIMES = 20  # to tell a clock's resolution from chance
+MOST_REPEATS = 0.002  # of events, at the time and pixel of another
 
 
-def named_places(names: Sequence[str]) -> tuple[list[int], str | None] | None:
-    """Where t, x, y and p are, and the unit in the time's name. Of two times, that with the finer unit."""
+def unit_in(name: str) -> str | None:
+    """The unit of time that a name ends with, as `t_us` and `Time (ms)` do."""
+    word = column_name(name).rpartition("_")[2]
+    return word if word in US_PER_UNIT else UNIT_WORDS.get(word)
+
+
+def named_places(names: Sequence[str]) -> list[int] | None:
+    """Where t, x, y and p are. Of two times, that with the finer unit."""
     places: list[int] = []
-    unit = None
-    for role, pattern in NAMES.items():
-        found = {
-            p: match for p, name in enumerate(names) if (match := re.fullmatch(pattern, column_name(name)))
-        }
-        if role == "t":
-            units = {place: UNIT_WORDS.get(match[1], match[1]) for place, match in found.items()}
-            finest = sorted(units, key=lambda place: US_PER_UNIT.get(units[place], np.inf))[:1]
-            unit = units[finest[0]] if finest else None
-            found = {place: match for place, match in found.items() if units[place] == unit}
+    for pattern in NAMES.values():
+        found = [place for place, name in enumerate(names) if re.fullmatch(pattern, column_name(name))]
+        steps_us = {place: US_PER_UNIT.get(unit_in(names[place]) or "", np.inf) for place in found}
+        found = [place for place in found if steps_us[place] == min(steps_us.values())]
         if len(found) != 1:
             return None
         places += found
-    return places, unit
+    return places
 
 
 def stated_places(columns: str, width: int, path: Path) -> list[int]:
@@ -51,7 +52,7 @@ def stated_places(columns: str, width: int, path: Path) -> list[int]:
         raise NeedsOption(
             f"columns={columns} must name each of the {width} columns of {path}: t, x, y, p or -"
         )
-    return named[0]
+    return named
 
 
 def likely_places(table: Sequence[Column], path: Path) -> tuple[list[int], str]:
@@ -88,23 +89,27 @@ def _whole(values: Column, low: float, high: float) -> bool:
     return bool(inside and (values.dtype.kind != "f" or (values == np.floor(values)).all()))
 
 
-def likely_unit(t: Column, path: Path) -> tuple[str, str]:
+def likely_unit(path: Path, t: Column, x: Column, y: Column) -> tuple[str, str]:
     """By custom whole times are µs and fractions are seconds. Where the values speak against that, ask."""
-    t = np.unique(t[np.abs(t.astype(float)) < 1e19].astype(float))
-    if (t == np.floor(t)).all():
-        unit = "ns" if len(t) and t[-1] > 1e17 else "us"  # as µs, that would be 3000 years
+    times = np.unique(t[np.abs(t.astype(float)) < 1e19].astype(float))
+    if len(times) and times[-1] > 1e17:  # as µs, that would be 3000 years
+        unit, doubtful = "ns", False
+    elif (times == np.floor(times)).all():
+        # A µs clock in ns gives whole thousands. In ms, a pixel often fires twice at one time.
+        repeats = len(t) - len(np.unique(t.astype(float) + 1j * (x + MAX_SENSOR_SIDE * y.astype(float))))
+        unit, doubtful = "us", not (times % 1000).any() or repeats > MOST_REPEATS * len(t)
     else:
-        three_decimals = np.allclose(t * 1e3, np.rint(t * 1e3), rtol=0, atol=1e-5)
-        if len(t) >= ENOUGH_TIMES and (three_decimals or np.median(np.diff(t)) > 0.1):
-            raise NeedsOption(
-                f"{path} does not state the unit of its times ({t[0]:g} to {t[-1]:g} at its start); "
-                "give the read option time_unit: s, ms, us or ns"
-            )
-        unit = "s"
+        three_decimals = np.allclose(times * 1e3, np.rint(times * 1e3), rtol=0, atol=1e-5)
+        unit, doubtful = "s", three_decimals or (len(times) > 1 and np.median(np.diff(times)) > 0.1)
+    if doubtful and len(times) >= ENOUGH_TIMES:
+        raise NeedsOption(
+            f"{path} does not state the unit of its times ({times[0]:g} to {times[-1]:g} at its start); "
+            "give the read option time_unit: s, ms, us or ns"
+        )
     return unit, f"it states no time unit; {unit} is taken from the values (read option time_unit)"
 
 
-def to_events(columns: Sequence[Column], unit: str, path: Path, first_row: int = 0) -> Events:
+def to_events(columns: Sequence[Column], unit: str, path: Path) -> Events:
     """From t, x, y and p of any numeric types. A value that would not survive is refused."""
     t, x, y, p = (np.ascontiguousarray(column) for column in columns)
     if not len(t):
@@ -117,13 +122,11 @@ def to_events(columns: Sequence[Column], unit: str, path: Path, first_row: int =
         if not _whole(values, low, high):
             row = int(np.argmin((values >= low) & (values <= high) & (values == np.floor(values))))
             raise BadInput(
-                f"{path}, event {first_row + row + 1}: {name} is {values[row]}, "
+                f"{path}, at time {t[row]:.16g}: {name} is {values[row]:g}, "
                 f"not a whole number from {low} to {high}"
             )
     if t.dtype.kind != "f" and unit in ("us", "ns"):
         return Events(t if unit == "us" else (t.astype(np.int64) + 500) // 1000, x, y, p > 0)
     if not np.abs(t.astype(float, copy=False)).max() < 2**61 / US_PER_UNIT[unit]:
-        raise BadInput(
-            f"{path} has times after event {first_row} that are not finite, or too large for {unit}"
-        )
+        raise BadInput(f"{path} has times that are not finite, or too large for {unit}")
     return Events(np.rint(np.multiply(t, US_PER_UNIT[unit], dtype=float)), x, y, p > 0)

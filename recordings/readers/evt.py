@@ -1,96 +1,89 @@
-"""Decoders of Prophesee's words. Each writes events into columns, and returns where it got to.
+"""Decoders of Prophesee's words, in NumPy. `evt_compiled` has the same ones for long files.
 
-The state carries from one block to the next, so a copy of it is all that a seek needs. Events and triggers
-that come before the first time word have no time, and are left out.
+Each takes words and the state that the words before them left, and returns a `Decoded`. A copy of the state
+is all that a seek needs. Events and triggers that come before the first time word are left out.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numpy.typing import NDArray
 
-ONE = np.uint64(1)  # an unsigned index spares the check for a negative one
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _unwrapped(base_us: int, stated_us: int, bits: int) -> int:
-    new_us = (max(base_us, 0) >> bits << bits) + stated_us
-    return new_us + (1 << bits) if new_us < base_us - (1 << bits - 1) else new_us
+Array = NDArray[Any]
+State = tuple[int, int, int, int]  # the high bits of time (-1: none yet), the time, the row, the column
 
 
-@njit(cache=True, nogil=True)
-def decode_evt2(words: Any, state: Any, edges: Any, t_us: Any, x: Any, y: Any, on: Any) -> Any:
+class Decoded(NamedTuple):
+    events: tuple[Array, Array, Array, Array]
+    edges: Array  # rows of time, channel, value
+    unknown_words: int
+    state: State
+
+
+START: State = (-1, 0, 0, 0)
+
+
+def _latest(is_set: Array, values: Array, before: int) -> Array:
+    """At each word, the value of the last one that set it."""
+    return np.concatenate([[before], values])[is_set.cumsum()]
+
+
+def _unwrapped(stated_us: Array, before_us: int, bits: int) -> Array:
+    wraps, low_us = divmod(max(before_us, 0), 1 << bits)
+    return stated_us + (wraps + np.cumsum(np.diff(stated_us, prepend=low_us) < -(1 << bits - 1)) << bits)
+
+
+def decode_evt2(words: Array, state: State) -> Decoded:
     """32 bits: the kind, the low six bits of time, then x and y, or a trigger's channel and value."""
-    base_us, events, triggers, unknown = state[0], np.uint64(0), 0, 0
-    for word in words:
-        kind = word >> 28
-        if kind <= 1:  # OFF, ON
-            t_us[events] = base_us + (word >> 22 & 63)
-            x[events], y[events], on[events] = word >> 11 & 2047, word & 2047, kind
-            events += ONE
-        elif kind == 8:  # the high bits of time
-            if base_us < 0:
-                events, triggers = np.uint64(0), 0
-            base_us = _unwrapped(base_us, (word & 0xFFFFFFF) << 6, 34)
-        elif kind == 10:
-            edges[triggers] = base_us + (word >> 22 & 63), np.int64(word >> 8 & 31), np.int64(word & 1)
-            triggers += 1
-        elif kind < 14:  # 14 and 15 are the sensor's own reports
-            unknown += 1
-    return np.int64(events), triggers, unknown, (base_us, 0, 0, 0, 0)
+    kind = words >> 28
+    is_high = kind == 8
+    base_us = _latest(
+        is_high, _unwrapped((words[is_high] & 0xFFFFFFF).astype("i8") << 6, state[0], 34), state[0]
+    )
+    t_us = base_us + (words >> 22 & 63)
+    is_event, is_edge = (kind <= 1) & (base_us >= 0), (kind == 10) & (base_us >= 0)
+    events, edges = words[is_event], words[is_edge]
+    return Decoded(
+        (t_us[is_event], events >> 11 & 2047, events & 2047, events >> 28 == 1),
+        np.column_stack([t_us[is_edge], edges >> 8 & 31, edges & 1]),
+        int(
+            np.count_nonzero((kind > 1) & (kind < 14) & ~is_high & (kind != 10))
+        ),  # 14, 15: the sensor's reports
+        (int(base_us[-1]), 0, 0, 0),
+    )
 
 
-@njit(cache=True, nogil=True)
-def decode_evt3(words: Any, state: Any, edges: Any, t_us: Any, x: Any, y: Any, on: Any) -> Any:
-    """16 bits: the kind, and a value that sets time, row or column, or gives up to twelve events."""
-    base_us, now_us, row, column, polarity = state
-    events, triggers, unknown = np.uint64(0), 0, 0
-    for word in words:
-        kind, value = word >> 12, np.int64(word & 4095)
-        if kind <= 2:  # a row (0) or one event (2). They alternate at random, so neither branches.
-            row = row if kind else value & 2047
-            t_us[events], x[events], y[events], on[events] = now_us, value & 2047, row, value >> 11
-            events += np.uint64(kind >> 1)
-            unknown += kind & 1
-        elif kind == 6:  # the low bits of time
-            now_us = base_us + value
-        elif kind == 8:  # the high bits, which are repeated
-            if base_us < 0:
-                events, triggers = np.uint64(0), 0
-            new_us = _unwrapped(base_us, value << 12, 24)
-            if new_us != base_us:
-                base_us = now_us = new_us
-        elif kind == 3:  # where vectors start
-            column, polarity = value & 2047, value >> 11
-        elif kind <= 5:  # a vector of 12 or 8 columns
-            width = 12 if kind == 4 else 8
-            for bit in range(width):
-                t_us[events], x[events], y[events], on[events] = (
-                    now_us,
-                    min(column + bit, 65535),
-                    row,
-                    polarity,
-                )
-                events += np.uint64(value >> bit & 1)
-            column += width
-        elif kind == 10:
-            edges[triggers] = now_us, value >> 8, value & 1
-            triggers += 1
-        elif kind != 7 and kind < 14:  # 7, 14 and 15 are the sensor's own reports
-            unknown += 1
-    return np.int64(events), triggers, unknown, (base_us, now_us, row, column, polarity)
+def decode_evt3(words: Array, state: State) -> Decoded:
+    """16 bits: the kind, and a value.
+
+    Kinds 8 and 6 set the high and low bits of time, and 0 the row. 2 is one event. 3 sets the polarity and the
+    column from which 4 and 5 mark the events among 12 and 8 columns. 10 is a trigger.
+    """
+    kind, value = words >> 12, (words & 4095).astype(np.int64)
+    base_us = _latest(kind == 8, _unwrapped(value[kind == 8] << 12, state[0], 24), state[0])
+    sets_time = (kind == 6) | (np.diff(base_us, prepend=state[0]) != 0)  # the high bits are also repeated
+    t_us = _latest(sets_time, (base_us + value * (kind == 6))[sets_time], state[1])
+    row = _latest(kind == 0, value[kind == 0] & 2047, state[2])
+    width = 12 * (kind == 4) + 8 * (kind == 5)
+    passed, address = width.cumsum(), (value & 2047) * 2 + (value >> 11)  # a column above its polarity
+    column = _latest(kind == 3, (address - 2 * passed)[kind == 3], state[3]) + 2 * passed
+    marks = np.where(kind == 2, 1, value & (1 << width) - 1) * (base_us >= 0)
+    marked = np.flatnonzero(marks)
+    bits = np.flatnonzero(np.unpackbits(marks[marked].astype("<u2").view("u1"), bitorder="little").view(bool))
+    at = marked[bits >> 4]
+    address = np.where(kind == 2, address, column - 2 * width)[at]
+    is_edge = (kind == 10) & (base_us >= 0)
+    return Decoded(
+        (t_us[at], np.minimum((address >> 1) + (bits & 15), 65535), row[at], address & 1 == 1),
+        np.column_stack([t_us[is_edge], value[is_edge] >> 8, value[is_edge] & 1]),
+        int(np.bincount(kind, minlength=16)[[1, 9, 11, 12, 13]].sum()),
+        (int(base_us[-1]), int(t_us[-1]), int(row[-1]), int(column[-1])),
+    )
 
 
-@njit(cache=True, nogil=True)
-def decode_dat(words: Any, last_us: Any, t_us: Any, x: Any, y: Any, on: Any) -> None:
-    """64 bits: the polarity, y and x above a time of 32 bits, which wraps."""
-    last_us = last_us or words[0] & 0xFFFFFFFF
-    jumps = 0
-    for event in range(len(t_us)):
-        t_us[event] = last_us + ((words[event] - last_us) & 0xFFFFFFFF)
-        jumps |= (words[event] - last_us) & 0x80000000
-        address = words[event] >> 32
-        x[event], y[event], on[event] = address & 0x3FFF, address >> 14 & 0x3FFF, address >> 28 != 0
-    for event in range(len(t_us) if jumps else 0):  # time went back, or far ahead: follow it step by step
-        last_us += np.int32(words[event] - last_us)
-        t_us[event] = last_us
+def decode_dat(words: Array, state: State) -> Decoded:
+    """64 bits: the polarity, y and x above a time of 32 bits, which wraps and may step back."""
+    last_us = int(words[0] & 0xFFFFFFFF) if state == START else state[1]
+    t_us = last_us + np.diff(words.astype("i8"), prepend=last_us).astype(np.int32).cumsum(dtype=np.int64)
+    events = t_us, words >> 32 & 0x3FFF, words >> 46 & 0x3FFF, words >> 60 != 0
+    return Decoded(events, np.empty((0, 3), np.int64), 0, (0, int(t_us[-1]), 0, 0))

@@ -1,12 +1,10 @@
 """Other programs' HDF5: Metavision's, and the layouts of DSEC, MVSEC, M3ED, v2e and their like."""
 
 import io
-import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,14 @@ import numpy as np
 
 from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import BadInput, NeedsOption
-from evrig.recordings.read_options import US_PER_UNIT, ReadOptions
-from evrig.recordings.readers.columns import UNIT_WORDS
-from evrig.recordings.readers.sealed import DAMAGE, FORMAT, MAX_CHUNK_BYTES, SealedRecording
+from evrig.recordings.read_options import ReadOptions
+from evrig.recordings.readers import ecf
+from evrig.recordings.readers.columns import unit_in
+from evrig.recordings.readers.hdf5_rows import filters, quickest, read_ecf, stored_rows
+from evrig.recordings.readers.sealed import DAMAGE, FORMAT, SealedRecording
 from evrig.recordings.readers.tables import BLOCK_ROWS, ArrayRecording, Table, rows_missing, table_of
 from evrig.recordings.recording import Recording
-from evrig.recordings.text_tables import column_name
 
-ECF_FILTER = "36559"
 MAX_BLOCK_ROWS = 2**22
 MAX_TRIGGERS = 20_000_000
 
@@ -66,9 +64,10 @@ class Hdf5Recording(ArrayRecording):
             datasets = [file[name] for name in self._names]
             self._rows = min(self._stored_rows(dataset, table.rows) for dataset in datasets)
             problems = rows_missing(path, self._rows, table.rows) + [self._cut] * bool(self._cut)
-            self._ecf = ECF_FILTER in datasets[0]._filters
+            self._ecf = ecf.FILTER in filters(datasets[0])
             if datasets[0].chunks:
                 chunk_rows = datasets[0].chunks[datasets[0].shape.index(table.rows)]
+                self._on_two_cores = not self._ecf  # whose small steps would fight for the GIL
                 # Whole chunks, so that none is inflated twice, unless they would strain the memory.
                 self._block_rows = min(chunk_rows * max(BLOCK_ROWS // chunk_rows, 1), MAX_BLOCK_ROWS)
             places = [datasets[0], datasets[0].parent, datasets[0].parent.parent, file]
@@ -133,44 +132,17 @@ class Hdf5Recording(ArrayRecording):
             raise NeedsOption(f"{self.path}: give the read option dataset, one of {', '.join(found):.500}")
         return found[chosen[0]]
 
-    def _stored_rows(self, dataset: h5py.Dataset, rows: int) -> int:
-        """HDF5 makes up zeros for what was declared and never written, so only stored rows count."""
-        if dataset.external or dataset.is_virtual:
-            raise BadInput(f"{self.path} keeps {dataset.name} in other files, which evrig does not follow")
-        file_bytes, axis = self.path.stat().st_size, dataset.shape.index(rows)
-        if not dataset.chunks:
-            missing = max((dataset.id.get_offset() or 0) + dataset.nbytes - file_bytes, 0)
-            row_bytes = dataset.dtype.itemsize * math.prod(dataset.shape[axis + 1 :])
-            return max(rows + missing // -row_bytes, 0) if dataset.id.get_storage_size() else 0
-        if math.prod(dataset.chunks) * dataset.dtype.itemsize > MAX_CHUNK_BYTES:
-            raise BadInput(
-                f"{self.path} declares chunks of over {MAX_CHUNK_BYTES >> 20} MiB in {dataset.name}"
-            )
-        counts = [-(-side // chunk) for side, chunk in zip(dataset.shape, dataset.chunks, strict=True)]
-        if not self._cut and dataset.id.get_num_chunks() == math.prod(counts):
-            return rows
-        stored: dict[int, int] = defaultdict(int)
-
-        def count(chunk: Any) -> None:
-            stored[chunk.chunk_offset[axis]] += chunk.byte_offset + chunk.size <= file_bytes
-
-        with suppress(*DAMAGE):
-            dataset.id.chunk_iter(count)
-        whole = 0
-        while stored[whole] == math.prod(counts) // counts[axis]:
-            whole += dataset.chunks[axis]
-        return min(whole, rows)
-
     @contextmanager
     def _table(self) -> Iterator[Table]:
         with self._open() as file:
             datasets = {name.rpartition("/")[2]: file[name] for name in self._names}
             if self._ecf:
-                yield Table(
-                    list(Events.DTYPES), self._rows, lambda a, b: _read_ecf(file[self._names[0]], a, b)
-                )
-            elif table := table_of(datasets):
+                yield Table(list(Events.DTYPES), self._rows, partial(read_ecf, *datasets.values()))
+            elif table := table_of({name: quickest(dataset) for name, dataset in datasets.items()}):
                 yield table._replace(rows=self._rows)
+
+    def _stored_rows(self, dataset: h5py.Dataset, rows: int) -> int:
+        return stored_rows(dataset, rows, self.path, bool(self._cut))
 
     @cached_property
     def triggers(self) -> Triggers:
@@ -184,32 +156,14 @@ class Hdf5Recording(ArrayRecording):
         return Triggers.empty()
 
 
-def _read_ecf(dataset: h5py.Dataset, start: int, stop: int) -> list[Any]:
-    from evrig.recordings.readers.ecf import decode
-
-    size, parts = dataset.chunks[0], []
-    for first in range(start, stop, size):
-        skipped_filters, chunk = dataset.id.read_direct_chunk((first,))
-        if skipped_filters:
-            raw = np.frombuffer(chunk, dataset.dtype)
-            events = Events(raw["t"], raw["x"], raw["y"], raw["p"])
-        else:
-            events = decode(chunk)
-        if len(events) < min(size, stop - first):
-            raise ValueError(f"the ECF chunk at event {first} holds {len(events)} of {size} events")
-        parts.append(events[: min(size, stop - first)])
-    return Events.join(parts).columns()
-
-
 def _text(value: Any) -> str:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
 def _stated_unit(times: h5py.Dataset) -> str | None:
     for key in ("unit", "units", "time_unit"):
-        word = column_name(_text(times.attrs.get(key, times.file.attrs.get(key, ""))))
-        if UNIT_WORDS.get(word, word) in US_PER_UNIT:
-            return UNIT_WORDS.get(word, word)
+        if unit := unit_in(_text(times.attrs.get(key, times.file.attrs.get(key, "")))):
+            return unit
     return None
 
 

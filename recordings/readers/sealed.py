@@ -20,7 +20,7 @@ from evrig.recordings.recording import MAX_FRAME_SIDE, EventCounts, Recording
 
 FORMAT = "evrig recording"
 MAX_CHUNK_BYTES = 2**29
-DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
+DAMAGE: Any = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, isal_zlib.error)
 
 
 class SealedRecording(Recording):
@@ -105,5 +105,5 @@ class SealedRecording(Recording):
             raise ValueError(f"{dataset.name} declares chunks of {size} values")
         try:
             return unpack(dataset.id.read_direct_chunk(offset)[1], dataset.dtype, size)
-        except (isal_zlib.error, ValueError, OSError, RuntimeError) as error:  # type: ignore[misc]
+        except DAMAGE as error:
             raise BadInput(f"{self.path} is damaged in {dataset.name} at {offset[0]}: {error}") from None

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from evrig.recordings.data import Events, Triggers
 from evrig.recordings.errors import BadInput
+from evrig.recordings.parallel import in_parallel
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import columns
 from evrig.recordings.readers.blocks import BlockRecording
@@ -29,17 +31,17 @@ class TableRecording(BlockRecording):
         self, path: Path, options: ReadOptions, names: Sequence[str], head: Sequence[Column], unit: str | None
     ) -> list[str]:
         """Returns a note on each thing that had to be taken from the values in `head`."""
-        notes, named = [], columns.named_places(names)
+        notes = []
         if options.columns:
             self._places = columns.stated_places(options.columns, len(head), path)
-        elif named:
-            self._places = named[0]
+        elif named := columns.named_places(names):
+            self._places = named
         else:
             self._places, note = columns.likely_places(head, path)
             notes.append(note)
-        unit = options.time_unit or (named and named[1]) or unit
+        unit = options.time_unit or (columns.unit_in(names[self._places[0]]) if names else None) or unit
         if unit is None:
-            unit, note = columns.likely_unit(head[self._places[0]], path)
+            unit, note = columns.likely_unit(path, *(head[place] for place in self._places[:3]))
             notes.append(note)
         self._unit = unit
         return notes
@@ -49,11 +51,11 @@ class TableRecording(BlockRecording):
         if sidecar is None:
             super().__init__(path, size, problems)
             return
-        if path.stat().st_size != sidecar.table_bytes:
-            problems.append(
-                f"it has {path.stat().st_size} bytes, but was exported with {sidecar.table_bytes}"
-            )
-        super().__init__(path, size or (sidecar.width, sidecar.height), problems, sidecar.metadata)
+        metadata, found_bytes = sidecar.metadata, path.stat().st_size
+        if found_bytes != sidecar.table_bytes:
+            problems.append(f"it has {found_bytes} bytes, but was exported with {sidecar.table_bytes}")
+            metadata = metadata.model_copy(update={"complete": False})  # so it ends where its events do
+        super().__init__(path, size or (sidecar.width, sidecar.height), problems, metadata)
 
     @cached_property
     def triggers(self) -> Triggers:
@@ -69,7 +71,7 @@ class Table(NamedTuple):
 def table_of(arrays: Mapping[str, Any]) -> Table | None:
     """Of one array of records, one N x 4 or 4 x N array, or arrays named as the four columns."""
     if named := columns.named_places(list(arrays)):
-        names = [list(arrays)[place] for place in named[0]]
+        names = [list(arrays)[place] for place in named]
         parts = [arrays[name] for name in names]
         if all(part.shape and part.shape[1:] in ((), (1,)) and part.dtype.kind in "biuf" for part in parts):
             if len({part.shape[0] for part in parts}) > 1:
@@ -92,6 +94,7 @@ def table_of(arrays: Mapping[str, Any]) -> Table | None:
 class ArrayRecording(TableRecording):
     _offset_us = 0
     _block_rows = BLOCK_ROWS
+    _on_two_cores = False
 
     def __init__(
         self,
@@ -115,14 +118,16 @@ class ArrayRecording(TableRecording):
 
     def _blocks(self, cursor: int | None) -> Iterator[tuple[int, Events]]:
         with self._table() as table:
-            for start in range(cursor or 0, table.rows, self._block_rows):
+
+            def read(start: int) -> tuple[int, Events]:
                 block = table.read(start, min(start + self._block_rows, table.rows))
-                events = columns.to_events(
-                    [block[place] for place in self._places], self._unit, self.path, start
-                )
-                if self._offset_us:
-                    events = Events(events.t_us + self._offset_us, events.x, events.y, events.on)
-                yield start, events
+                events = columns.to_events([block[place] for place in self._places], self._unit, self.path)
+                return start, replace(
+                    events, t_us=events.t_us + self._offset_us
+                ) if self._offset_us else events
+
+            starts = range(cursor or 0, table.rows, self._block_rows)
+            yield from (in_parallel if self._on_two_cores else map)(read, starts)
 
 
 def rows_missing(path: Path, intact: int, declared: int) -> list[str]:

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.parallel import in_parallel
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import columns
-from evrig.recordings.readers.plain_numbers import plain_numbers
+from evrig.recordings.readers.blocks import WORTH_NUMBA_BYTES
 from evrig.recordings.readers.tables import TableRecording
 from evrig.recordings.sidecar import read_sidecar
 from evrig.recordings.text_tables import TextBlock, TextTable
-
-Cursor = tuple[int, int, int]  # the block's position, its first line and its first event
 
 
 class TextRecording(TableRecording):
@@ -30,11 +28,11 @@ class TextRecording(TableRecording):
         first = next(table.blocks(), None)
         if not names and (first is None or table.width < 4):
             raise BadInput(f"{path} is not a table of events: it has no rows of time, x, y and polarity")
-        self._cut_line = self._is_cut()
+        self._cut_line, self._is_long = self._is_cut(), path.stat().st_size > WORTH_NUMBA_BYTES
         if options.columns:
             places = columns.stated_places(options.columns, table.width, path)
         else:
-            places = named[0] if (named := columns.named_places(names)) else list(range(table.width))
+            places = columns.named_places(names) or list(range(table.width))
         head = [np.empty(0)] * table.width  # other columns may hold any text
         for place, column in zip(places, self._numbers(first, places) if first else (), strict=False):
             head[place] = column
@@ -47,8 +45,10 @@ class TextRecording(TableRecording):
         """A first line of width and height, or Metavision's geometry comment."""
         table = self._text
         first = next(table.blocks(), None)
-        if first and table.width >= 4 and (size := re.match(r"(\d{1,9})[ ,;\t]+(\d{1,9})\s*\n", first.text)):
-            table.skipped += 1
+        line = first.data[:100].decode("utf-8-sig", "replace") if first else ""
+        if table.width >= 4 and (size := re.match(r"(\d{1,9})[ ,;\t]+(\d{1,9})[ ,;\t]*[\r\n]", line)):
+            assert first
+            table.start += len(first.data[:100].splitlines(keepends=True)[0])
         else:
             size = re.search(r"(?i)geometry\W*(\d{1,9})\D(\d{1,9})", "\n".join(table.preamble))
         return (int(size[1]), int(size[2])) if size else None
@@ -56,12 +56,9 @@ class TextRecording(TableRecording):
     def _names(self, options: ReadOptions) -> list[str]:
         table = self._text
         header = next((header for header in table.headers if columns.named_places(header)), [])
-        if (
-            table.headers
-            and not header
-            and not options.columns
-            and not table.preamble[-1].startswith(("#", "%"))
-        ):
+        if table.headers and not header and not table.preamble[-1].startswith(("#", "%")):
+            if options.columns:
+                return table.headers[0][: table.width]  # its time's name may hold the unit
             raise NeedsOption(
                 f"{self.path} has the columns {', '.join(table.headers[0]):.200}; events need t, x, y and p. "
                 "If they go by other names, give the read option columns, such as columns=t,x,y,p"
@@ -79,19 +76,24 @@ class TextRecording(TableRecording):
             return False
         return len(last) < len(before) or (len(last[-1]) < len(before[-1]) and _less(last[-1], before[-1]))
 
-    def _numbers(self, block: TextBlock, places: list[int]) -> list[NDArray[np.float64]]:
-        if self._cut_line and not block.text.endswith("\n"):
-            block = block._replace(text=block.text.rpartition("\n")[0])
+    def _numbers(self, block: TextBlock, places: list[int]) -> list[columns.Column]:
         table = self._text
-        plain = None if table.decimal_comma else plain_numbers(block.text, table.separator, table.width)
-        return list(table.numbers(block, places).T) if plain is None else [plain[place] for place in places]
+        if self._cut_line and not block.data.endswith((b"\n", b"\r")):
+            block = block._replace(data=b"".join(block.data.splitlines(keepends=True)[:-1]))
+        if self._is_long and not table.decimal_comma:
+            from evrig.recordings.readers.plain_numbers import plain_numbers
 
-    def _blocks(self, cursor: Cursor | None) -> Iterator[tuple[Cursor, Events]]:
-        row = cursor[2] if cursor else 0
-        for block in self._text.blocks(cursor[:2] if cursor else None):
-            events = columns.to_events(self._numbers(block, self._places), self._unit, self.path, row)
-            yield (block.position, block.first_line, row), events
-            row += len(events)
+            if plain := plain_numbers(block.data, table.separator, table.width):
+                return [plain[place] for place in places]
+        return list(table.numbers(block, places).T)
+
+    def _blocks(self, cursor: int | None) -> Iterator[tuple[int, Events]]:
+        def read(block: TextBlock) -> tuple[int, Events]:
+            return block.position, columns.to_events(
+                self._numbers(block, self._places), self._unit, self.path
+            )
+
+        return in_parallel(read, self._text.blocks(cursor))
 
 
 def _less(cut: str, whole: str) -> bool:

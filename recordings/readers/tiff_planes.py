@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.parallel import WORTH_A_THREAD, in_parallel
 
 MAX_PLANES = 10_000_000
 MAX_PLANE_BYTES = 2**29
@@ -41,6 +43,11 @@ class Stack:
         self.position, key, sizes, planes = self._series(path, file, position)
         self.page_shape, self.page_axes, self._raw = key.shape, key.axes, key.is_final
         self._dtype = np.dtype(key.dtype).newbyteorder(file.byteorder)
+        self._deflated = (
+            key.compression in (tifffile.COMPRESSION.ADOBE_DEFLATE, tifffile.COMPRESSION.DEFLATE)
+            and (key.axes, key.predictor, key.fillorder, key.is_tiled) == ("YX", 1, 1, False)
+            and key.bitspersample == 8 * self._dtype.itemsize
+        )
         self.height, self.width = key.imagelength, key.imagewidth
         if self._dtype.kind not in "biuf" or key.nbytes > MAX_PLANE_BYTES:
             raise BadInput(f"{path} holds images of {key.shape} {key.dtype}, which evrig does not read")
@@ -114,17 +121,40 @@ class Stack:
             opened: Any = cache(
                 lambda path: files.enter_context(path.open("rb") if self._raw else tifffile.TiffFile(path))
             )
-            for plane in planes:
-                if self._raw:
-                    image = np.empty(self.page_shape, self._dtype)
-                    opened(plane.path).seek(plane.offset)
-                    if opened(plane.path).readinto(image) != image.nbytes:
-                        raise EOFError("it has become shorter")
-                    yield image.astype(self._dtype.newbyteorder("="), copy=False)
-                else:
-                    pages = opened(plane.path).pages
-                    pages.useframes = True  # spares parsing every tag of every page
-                    yield pages[plane.page].asarray()
+            if self._raw:
+                yield from (self._read_raw(opened(plane.path), plane) for plane in planes)
+                return
+            pages = (_page(opened(plane.path), plane) for plane in planes)
+            if not self._deflated:
+                yield from (page.asarray() for page in pages)
+                return
+            is_large = math.prod(self.page_shape) >= WORTH_A_THREAD
+            yield from (in_parallel if is_large else map)(self._inflate, map(_strips, pages))
+
+    def _read_raw(self, file: Any, plane: Plane) -> NDArray[Any]:
+        image = np.empty(self.page_shape, self._dtype)
+        file.seek(plane.offset)
+        if file.readinto(image) != image.nbytes:
+            raise EOFError("it has become shorter")
+        return image.astype(self._dtype.newbyteorder("="), copy=False)
+
+    def _inflate(self, strips: list[bytes]) -> NDArray[Any]:
+        """ISA-L is twice as fast as the zlib that tifffile would use."""
+        count = math.prod(self.page_shape)
+        room = count * self._dtype.itemsize // len(strips) * 2
+        data = bytearray().join(isal_zlib.decompress(strip, bufsize=room) for strip in strips)
+        image = np.frombuffer(data, self._dtype, count).reshape(self.page_shape)
+        return image.astype(self._dtype.newbyteorder("="), copy=False)
+
+
+def _page(file: tifffile.TiffFile, plane: Plane) -> Any:
+    file.pages.useframes = True  # spares parsing every tag of every page
+    return file.pages[plane.page]
+
+
+def _strips(page: Any) -> list[bytes]:
+    found = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
+    return [strip for strip, _ in found]
 
 
 def _chosen(wanted: str, count: int, situation: str) -> int:

@@ -60,6 +60,57 @@ def test_text_gives_exact_times_in_any_usual_form(tmp_path, make_events, head, l
     assert ("sensor size" in str(recording.metadata.problems)) == ("64" not in head)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_long_text_streams_and_seeks_and_a_fault_is_named_by_its_line(
+    tmp_path, monkeypatch, make_events, end
+):
+    monkeypatch.setattr("evrig.recordings.readers.text.WORTH_NUMBA_BYTES", 0)
+    events, path = make_events(70_000), tmp_path / "a.csv"
+    lines = [
+        "Mouse 3",
+        "t_s,x,y,p",
+        *(f"{t / 1e6:.6f},{x},{y},{p}" for t, x, y, p in plain(events, "txyp").tolist()),
+    ]
+    path.write_bytes(end.join([*lines, ""]).encode())
+    recording = open_recording(path)
+    assert recording.read_events() == events
+    assert Events.join(list(recording.events(900_000, 1_200_000))) == events.between(900_000, 1_200_000)
+    path.write_bytes(end.join([*lines[:69_000], "1.5,?,1,1", ""]).encode())
+    with pytest.raises(BadInput, match="line 69001, column 2"):
+        open_recording(path)
+
+
+@pytest.mark.parametrize("header", ["time_ms,t_us,x,y,p", "Elapsed (ms),b,c,d,e"])
+def test_the_unit_is_that_of_the_column_which_is_chosen(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}\n1,1000,2,3,1\n5,5000,2,3,0\n")
+    recording = open_recording(tmp_path / "a.csv", {"columns": "t,-,x,y,p"})
+    assert recording.read_events().t_us.tolist() == [1000, 5000]
+
+
+@pytest.mark.parametrize("as_stored", [lambda t_us: t_us * 1000, lambda t_us: t_us // 1000], ids=["ns", "ms"])
+def test_whole_times_that_do_not_look_like_microseconds_are_asked_about(tmp_path, make_events, as_stored):
+    events = make_events()
+    np.save(tmp_path / "a.npy", plain(events, "txyp", as_stored(events.t_us)))
+    with pytest.raises(NeedsOption, match="time_unit"):
+        open_recording(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("as_records", [False, True])
+def test_gzip_hdf5_reads_as_h5py_has_it_and_damage_is_refused(tmp_path, make_events, shuffle, as_records):
+    events, path = make_events(100_000), tmp_path / "a.h5"
+    arrays = {"events": records(events)} if as_records else named(events, events.t_us.astype(">u4"))
+    with h5py.File(path, "w") as file:
+        for number, (name, values) in enumerate(arrays.items()):
+            chunks = (9000 + 700 * number,)
+            last = file.create_dataset(name, data=values, chunks=chunks, compression=1, shuffle=shuffle)
+        place = last.id.get_chunk_info(3).byte_offset + 50
+    assert open_recording(path).read_events() == events
+    path.write_bytes(path.read_bytes()[:place] + bytes(40) + path.read_bytes()[place + 40 :])
+    with pytest.raises(BadInput, match="damaged"):
+        open_recording(path)
+
+
 def test_a_column_that_never_changes_is_not_the_time(tmp_path):
     (tmp_path / "a.txt").write_text("0 5 2 1\n900 5 2 0\n1500 5 2 1\n")
     assert open_recording(tmp_path / "a.txt").read_events().t_us.tolist() == [0, 900, 1500]
@@ -84,7 +135,7 @@ def test_what_a_table_leaves_open_is_noted_or_asked_for_by_name(tmp_path, make_e
 )
 def test_a_value_that_no_event_has_is_refused(tmp_path, row, cause):
     (tmp_path / "a.csv").write_text(f"t,x,y,p\n1,2,3,0\n{row}\n")
-    with pytest.raises(BadInput, match=f"event 2: {cause}"):
+    with pytest.raises(BadInput, match=f"at time 9: {cause}"):
         open_recording(tmp_path / "a.csv")
 
 
@@ -208,17 +259,22 @@ def test_a_file_that_is_not_what_its_suffix_says_is_refused(tmp_path, suffix, co
         open_recording(tmp_path / f"odd{suffix}")
 
 
+DIGITS = st.text("0123456789", max_size=20)
+NUMBER = st.tuples(st.sampled_from(["", "-"]), DIGITS, st.sampled_from(["", "."]), DIGITS).map("".join)
+
+
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(
     st.lists(
-        st.lists(st.from_regex(r"-?[0-9]{0,20}\.?[0-9]{0,20}", fullmatch=True), min_size=1, max_size=3),
+        st.lists(NUMBER, min_size=1, max_size=3),
         max_size=3,
-    )
+    ),
+    st.sampled_from(["\n", "\r\n"]),
 )
-def test_the_fast_parser_agrees_with_python_or_declines(rows):
-    columns = plain_numbers("".join(",".join(row) + "\n" for row in rows), ",", 2)
+def test_the_fast_parser_agrees_with_python_or_declines(rows, end):
+    columns = plain_numbers("".join(",".join(row) + end for row in rows).encode(), ",", 2)
     if columns is not None:
-        assert pytest.approx(np.array(rows, float), rel=4e-16) == columns.T
+        assert pytest.approx(np.array(rows, float), rel=4e-16) == np.column_stack(columns)
     elif rows:
         assert not all(
             len(row) == 2 and all(re.fullmatch(r"-?\d{1,18}(\.\d{0,18})?", cell) for cell in row)

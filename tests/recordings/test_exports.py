@@ -166,6 +166,12 @@ def test_a_cut_copy_of_our_own_file_gives_its_whole_events(in_memory, make_event
     assert f"{300_000 - 2 * 2**16} of its 300000 events" in cut.metadata.problems[0]
 
 
+def test_a_cut_copy_of_an_exported_table_ends_where_its_events_do(source, tmp_path):
+    path, _ = convert(source, tmp_path / "a.npy").paths
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert open_recording(path).duration_s == pytest.approx(0.97, abs=0.01)
+
+
 def test_bins_lie_on_a_fixed_grid(in_memory, tmp_path):
     events = Events([0, 900, 1500, 2400, 5200], [1] * 5, [2] * 5, [1, 0, 1, 1, 1])
     done = convert(in_memory(events), tmp_path / "a.ome.tif", {"bin_ms": 1})

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evrig.recordings import BadInput, Events, Triggers, open_recording
+from evrig.recordings.readers import evt, evt_compiled, prophesee
 
 EVT3_HEADER = b"% evt 3.0\n% format EVT3;height=720;width=1280\n% end\n"
 EVT2_HEADER = b"% evt 2.0\n% geometry 2048x2048\n% end\n"
@@ -80,7 +81,10 @@ def test_random_evt3_words_decode_as_an_independent_decoder_has_them(tmp_path, s
 
 
 @pytest.mark.parametrize("repeat_rows", [True, False])
-def test_a_seek_in_evt3_keeps_the_wraps_of_its_clock_and_the_row(tmp_path, make_events, repeat_rows):
+def test_a_seek_in_evt3_keeps_the_wraps_of_its_clock_and_the_row(
+    tmp_path, monkeypatch, make_events, repeat_rows
+):
+    monkeypatch.setattr(prophesee, "WORTH_NUMBA_BYTES", 2_000_000)  # between the two files' sizes
     events = make_events(300_000, longest_step_us=400)
     t_us, x = events.t_us, events.x | events.on << 11
     if repeat_rows:
@@ -110,6 +114,13 @@ def test_evt2_comes_back_exactly_across_wraps(tmp_path_factory, events):
     assert rows_of(recording.triggers) == [(t_us, x % 32, on) for t_us, x, _, on in rows_of(events)]
 
 
+def test_a_block_whose_state_lies_far_back_is_decoded_from_that_state(tmp_path):
+    filler = [0x7000] * 300_000
+    words = [0x8000, 0x6001, 5, 0x2001, *filler, 9, 0x8001, *filler, 0x2002, *filler]
+    recording = opened(tmp_path / "a.raw", EVT3_HEADER + np.array(words, "<u2").tobytes())
+    assert rows_of(recording.read_events()) == [(1, 1, 5, 0), (4096, 2, 9, 0)]
+
+
 def dat_bytes(events):
     address = events.x | events.y.astype(int) << 14 | events.on << 28
     return DAT_HEADER + np.column_stack([events.t_us % 2**32, address]).astype("<u4").tobytes()
@@ -127,6 +138,26 @@ def test_a_long_dat_file_keeps_its_wraps_in_every_block(tmp_path, make_events):
     events = make_events(300_000, longest_step_us=60_000)
     recording = opened(tmp_path / "a.dat", dat_bytes(events))
     assert Events.join(list(recording.events(8 * 10**9))) == events.between(8 * 10**9, 10**10)
+
+
+@pytest.mark.parametrize(
+    ("decoder", "dtype"), [("decode_evt2", "<u4"), ("decode_evt3", "<u2"), ("decode_dat", "<u8")]
+)
+@pytest.mark.parametrize("length", [1, 7, 3000])
+def test_the_decoders_of_long_files_agree_on_any_words(decoder, dtype, length):
+    rng = np.random.default_rng(length)
+    for _ in range(8):
+        state = evt.START
+        for _ in range(6):
+            words = rng.integers(0, np.iinfo(dtype).max, length, dtype)
+            plain = getattr(evt, decoder)(words, state)
+            columns, edges, unknown_words, state = getattr(evt_compiled, decoder)(words, state)
+            assert Events(*columns) == Events(*plain.events)
+            assert (edges.tolist(), unknown_words, state) == (
+                plain.edges.tolist(),
+                plain.unknown_words,
+                plain.state,
+            )
 
 
 def ecf_runs(values, word, run_bits):
@@ -205,7 +236,7 @@ def test_an_ecf_chunk_that_ends_early_is_refused(tmp_path, make_events, layout):
     [
         (b"% evt 2.1\n% end\n", "EVT2.1"),
         (b"% evt 3.0\n% geometry 999999x999999\n% end\n", "declares 999999"),
-        (EVT2_HEADER, "not EVT2.0"),
+        (EVT2_HEADER, "not EVT2"),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(tmp_path, header, cause):
