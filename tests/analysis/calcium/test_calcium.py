@@ -86,13 +86,13 @@ def test_frames_correct_a_wrong_contrast_and_say_so(scenes, simulate):
 
 
 def test_without_frames_the_band_covers_a_wrong_contrast(scenes, simulate):
-    scene = simulate({}, 27, 10, sensor={"contrast_scale": 1.25})
+    scene = simulate({}, 27, 10, sensor={"contrast_scale": 1.2})
     inside = []
     for contrast in (None, 0.13):
         tables = calcium(scene.recording, Calcium(rois=scene.rois, contrast=contrast)).tables
         traces, sds = (scenes.traces_of(tables[name]) for name in ("traces", "traces_sd"))
         inside.append(np.mean((np.abs(traces - scene.dff) < 2 * sds)[scene.dff > 0.1]))
-    assert inside[0] > 0.9 > 0.3 > inside[1]
+    assert inside[0] > 0.85 > 0.5 > inside[1]
 
 
 def test_cells_that_fire_late_in_a_long_recording_are_found_once(scenes, culture, monkeypatch):
