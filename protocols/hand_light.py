@@ -24,7 +24,7 @@ class HandLight:
         self._book = DoseBook("", station.rig.simulated)
         self._counting = RLock()
         self._booked_mj_mm2 = self._unbooked_mj_mm2 = 0.0
-        self._counted_at = self._booked_at = time.perf_counter()
+        self._counted_at = self._booked_at = self._set_at = time.perf_counter()
 
     def set(self, excitation_mw_mm2: float) -> None:
         station, rig = self._station, self._station.rig
@@ -40,7 +40,8 @@ class HandLight:
             station.check()
             self._cutoff.arm(IDLE_S)
             self.count_dose()
-            devices.light.shine_for(rig.current_a(excitation_mw_mm2), IDLE_S + 5)
+            self._set_at = time.perf_counter()
+            devices.light.shine_for(rig.current_a(excitation_mw_mm2), 2 * IDLE_S + 5)
             self.excitation_mw_mm2 = excitation_mw_mm2
             station.check()  # "all off" may have come while the LED was being told
         except BaseException:
@@ -50,8 +51,11 @@ class HandLight:
         station.live.report()
 
     def touch(self) -> None:
-        if self.excitation_mw_mm2:
-            self.set(self.excitation_mw_mm2)  # the LED driver counts the time too
+        """The LED driver counts the time too. It blinks when it starts again, so that is done seldom."""
+        if self.excitation_mw_mm2 and time.perf_counter() - self._set_at > IDLE_S:
+            self.set(self.excitation_mw_mm2)
+        elif self.excitation_mw_mm2:
+            self._cutoff.arm(IDLE_S)
 
     def let_go(self) -> None:
         """Once the LED is dark, or as its devices are closed."""
