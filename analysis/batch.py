@@ -5,7 +5,6 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +83,8 @@ def analyze_many(
             watch(outcomes[source])
     if alone:
         return Batch(list(outcomes.values()), None)
-    for folder in folders.values() if out else ():
-        for draft in folder.parent.glob(f".{escape(folder.name)}-*") if folder else ():
-            shutil.rmtree(draft, ignore_errors=True)  # a worker that was killed leaves it
+    for draft in out.glob(".draft-*") if out else ():
+        shutil.rmtree(draft, ignore_errors=True)  # a worker that was killed leaves it
     combined = out or unused(Path(f"{analysis.name}-{COMBINED}").absolute())
     return Batch(list(outcomes.values()), _combine(list(outcomes.values()), summary, combined))
 

@@ -1,6 +1,5 @@
 """Run an analysis on a run or a file, and write its result whole or not at all."""
 
-import tempfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +13,7 @@ from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.analysis.storage import StoredResult, Summary, plain, single_values, write_result
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import file_name, numbered, publish_folder, require_empty, unused
+from evrig.recordings.files import draft_folder, file_name, numbered, publish_folder, require_empty, unused
 from evrig.recordings.parameters import parse
 from evrig.recordings.readers import Options
 from evrig.recordings.recording import Recording
@@ -57,9 +56,8 @@ def analyze(
             break
     require_empty(folder)
     folder = folder.absolute()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as drafts:
-        draft = Path(drafts) / "result"
+    with draft_folder(folder.parent) as drafts:
+        draft = drafts / "result"
         try:
             _write(analysis, source, values, summary, draft)
             return StoredResult(_publish(draft, folder, summary, may_number))

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from evrig.analysis.figures import Figure, Outline, Picture, Plot, Series
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.files import now
-from evrig.recordings.metadata import Stored
+from evrig.recordings.metadata import FORMAT_VERSION, FormatVersion, Stored
+from evrig.recordings.parameters import refusal
 
-FORMAT_VERSION = 1
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Summary(Stored):
     """The content of summary.json."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: FormatVersion = FORMAT_VERSION
     analysis: str
     source: str
     sample: str = ""
@@ -45,10 +45,10 @@ class StoredResult:
         self.path = Path(path)
         try:
             self.summary = Summary.model_validate_json((self.path / "summary.json").read_bytes())
-        except (OSError, ValueError):
+        except OSError:
             raise BadInput(f"{path} holds no result of an evrig analysis") from None
-        if self.summary.format_version > FORMAT_VERSION:
-            raise BadInput(f"{path} was written by a later evrig, {self.summary.software_version}")
+        except ValidationError as error:
+            raise refusal(error, f"{path} holds no result that this evrig can read") from None
 
     @property
     def numbers(self) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def test_an_edited_analysis_is_run_again(events):
 def test_a_result_of_a_later_format_is_refused_by_name(events, tmp_path):
     path = analyze("activity", events, out=tmp_path / "out").path / "summary.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format_version": 99}), "utf-8")
-    with pytest.raises(BadInput, match="later evrig"):
+    with pytest.raises(BadInput, match="format version 99"):
         StoredResult(path.parent)
 
 
