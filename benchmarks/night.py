@@ -1,22 +1,28 @@
-"""Kills and resumes, a night with faults, sensor calibration and the planner. --full: 100 kills, 2000 steps."""
+"""What a run costs, kills and resumes, a night with faults, sensor calibration and the planner.
+
+--full: 100 kills and 2000 steps. The names of parts, such as `costs kills`, run only those.
+"""
 
 import contextlib
 import os
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import psutil
 from _night_rig import is_lit, kill_and_resume, write_rig
-from measuring import command, table
+from measuring import best_seconds, command, table
 
 from evrig.analysis import analyze
 from evrig.analysis.planner import Planner, planner
 from evrig.instruments import Devices, load_rig
 from evrig.instruments.virtual.pixels import OFF, ON
 from evrig.protocols import Control, runner
+from evrig.protocols.queue import QueueFile, check_queue
 from evrig.recordings.sensor_maps import sensor_maps
 
 FULL = "--full" in sys.argv
@@ -30,8 +36,38 @@ def steps(rig):
 """
 
 
+def costs(folder):
+    rig, script, outs = load_rig(write_rig(folder)), folder / "steps.py", (folder / str(n) for n in count())
+    tiny = "run", "record", "--rig", "virtual", "--set=duration_s=0.1", "--set=analysis=none"
+    rows = [
+        ("--dry-run", min(command(*tiny, "--dry-run")[0] for _ in range(3))),
+        (
+            "0.1 s on the virtual rig, not analysed",
+            min(command(*tiny, "--out", next(outs))[0] for _ in range(3)),
+        ),
+    ]
+    table("The fixed cost of evrig run", ["", "seconds"], rows)
+
+    def rehearse(steps):
+        return runner.plan(script, rig, source=STEPS.format(count=steps))
+
+    def check(runs):
+        grid = {"duration_s": np.linspace(1, 2, runs).tolist()}
+        check_queue(QueueFile(run=[{"protocol": "record", "grid": grid}]), rig, folder / "queue")
+
+    rows = []
+    for what, work, size in (
+        ("steps rehearsed", rehearse, 500),
+        ("steps recorded", lambda steps: runner.start(rehearse(steps), next(outs)), 5),
+        ("runs of a queue checked", check, 100),
+    ):
+        small_s, large_s = best_seconds(partial(work, size), 2), best_seconds(partial(work, 10 * size), 1)
+        rows.append((f"{size} {what}", small_s, large_s, large_s / small_s, "about 10 at most"))
+    table("Ten times the size", ["", "seconds", "ten times as many (s)", "ratio", "target"], rows)
+
+
 def kills(folder):
-    count = 100 if FULL else 6
+    number = 100 if FULL else 6
     sweep = [
         "thresholds=[5]",
         "irradiances_uw_mm2=[0.3,1]",
@@ -39,21 +75,21 @@ def kills(folder):
         "duration_s=0.2",
         "settle_s=0.1",
     ]
-    run, losses_s, darkenings_s = kill_and_resume(folder, count, 0, [*sweep, f"repeats={max(count // 3, 4)}"])
+    run, losses_s, darkenings_s = kill_and_resume(
+        folder, number, 0, [*sweep, f"repeats={max(number // 3, 4)}"]
+    )
+    cut = [each.metadata.step for each in run.recordings() if not each.metadata.complete]
     rows = [
-        ("kills, each followed by resume", count),
-        ("steps, each finished exactly once", run.record.steps_planned),
-        (
-            "different steps that were cut",
-            len({each.metadata.step for each in run.recordings() if not each.metadata.complete}),
-        ),
-        ("cut recordings kept", len(run.recording_paths()) - run.record.steps_planned),
+        ("kills, each followed by resume", number, 100 if FULL else ""),
+        ("steps, each finished exactly once", run.record.steps_planned, "all"),
+        ("different steps that were cut", len(set(cut)), ""),
+        ("cut recordings kept", len(cut), ""),
     ]
-    for what, seconds in (("events lost", losses_s), ("until dark", darkenings_s)):
+    for what, seconds, most_ms in (("events lost", losses_s, 100), ("until dark", darkenings_s, 1000)):
         if seconds:
             figures = f"{1000 * np.median(seconds):.0f}, {1000 * max(seconds):.0f}"
-            rows.append((f"{what} in {len(seconds)} kills: median, worst (ms)", figures))
-    table("kill -9 in a sweep, in real time", ["", ""], rows)
+            rows.append((f"{what} in {len(seconds)} kills: median, worst (ms)", figures, f"under {most_ms}"))
+    table("kill -9 in a sweep, in real time", ["", "measured", "target"], rows)
 
 
 class Gauges(Control):
@@ -69,10 +105,10 @@ class Gauges(Control):
 
 
 def long_night(folder):
-    count, rig, gauges = 2000 if FULL else 400, write_rig(folder), Gauges()
-    (folder / "steps.py").write_text(STEPS.format(count=count), encoding="utf-8")
+    steps, rig, gauges = 2000 if FULL else 400, write_rig(folder), Gauges()
+    (folder / "steps.py").write_text(STEPS.format(count=steps), encoding="utf-8")
     random, faults = np.random.default_rng(0), []
-    for step in range(count):
+    for step in range(steps):
         fault = (
             "stall"
             if step % 250 == 100
@@ -82,10 +118,10 @@ def long_night(folder):
     (folder / "faults.txt").write_text("\n".join(faults), encoding="utf-8")
     run = runner.start(runner.plan(folder / "steps.py", rig), folder / "run", gauges)
     events = [entry["event"] for entry in run.journal()]
-    assert run.status == "complete" and events.count("step finished") == count and not is_lit(folder)
+    assert run.status == "complete" and events.count("step finished") == steps and not is_lit(folder)
     quarters = np.array(gauges.rows).reshape(4, -1, 4)
     table(
-        f"{count} steps, with {events.count('retry')} retries and {faults.count('gap')} gaps",
+        f"{steps} steps, with {events.count('retry')} retries and {faults.count('gap')} gaps; the target is flat",
         ["quarter", "CPU a step (ms)", "memory (MB)", "open files", "threads"],
         [
             (number, 1000 * np.median(np.diff(part[:, 0])), *np.median(part[:, 1:], axis=0).tolist())
@@ -131,7 +167,7 @@ def sensor(folder):
             )
         )
     header = [
-        "r (ON, OFF)",
+        "r (ON, OFF); target 0.9",
         "found / true",
         "hot found, false",
         "dead found, false",
@@ -157,9 +193,9 @@ def planning(folder):
 
 
 def many_sources(folder):
-    rig, count = write_rig(folder), 8
+    rig = write_rig(folder)
     plan = runner.plan("record", rig, {"duration_s": 1, "waveform": "triangle"})
-    runs = [runner.start(plan, folder / f"run-{number}").path for number in range(count)]
+    runs = [runner.start(plan, folder / f"run-{number}").path for number in range(8)]
     command("analyze", "activity", runs[0], "--out", folder / "warm")
     loop_s = sum(
         command("analyze", "activity", run, "--out", folder / f"alone-{run.name}")[0] for run in runs
@@ -170,11 +206,11 @@ def many_sources(folder):
         ("one command", batch_s),
         ("again, all up to date", again_s),
     ]
-    table(f"The activity of {count} small runs", ["", "seconds"], rows)
+    table(f"The activity of {len(runs)} small runs", ["", "seconds"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (long_night, kills, sensor, planning, many_sources)}
+    parts = {part.__name__: part for part in (costs, long_night, kills, sensor, planning, many_sources)}
     for name in [name for name in sys.argv[1:] if name in parts] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["EVRIG_HOME"] = str(Path(scratch, "home"))

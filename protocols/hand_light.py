@@ -5,7 +5,7 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 from evrig.protocols.doses import DoseBook
-from evrig.protocols.light import Cutoff, route_light
+from evrig.protocols.light import DRIVER_MARGIN_S, Cutoff, route_light
 
 if TYPE_CHECKING:
     from evrig.protocols.station import Station
@@ -41,7 +41,7 @@ class HandLight:
             self._cutoff.arm(IDLE_S)
             self.count_dose()
             self._set_at = time.perf_counter()
-            devices.light.shine_for(rig.current_a(excitation_mw_mm2), 2 * IDLE_S + 5)
+            devices.light.shine_for(rig.current_a(excitation_mw_mm2), 2 * IDLE_S + DRIVER_MARGIN_S)
             self.excitation_mw_mm2 = excitation_mw_mm2
             station.check()  # "all off" may have come while the LED was being told
         except BaseException:

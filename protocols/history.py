@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evrig.instruments.interfaces import DeviceError
 from evrig.protocols.step import Step
 from evrig.recordings.errors import BadInput
 from evrig.recordings.readers import open_recording
@@ -95,12 +94,3 @@ class History:
             raise BadInput(
                 f"the finished step {next(iter(self.finished))} is no longer asked for. {NOT_THE_SAME}"
             )
-
-    @staticmethod
-    def check_identities(now: dict[str, Any], before: dict[str, Any]) -> None:
-        for role, description in before.items():
-            was, found = description.get("serial"), now.get(role, {}).get("serial")
-            if was != found:
-                raise DeviceError(
-                    f"the {role.replace('_', ' ')} has the serial number {found}; the run began with {was}"
-                )

@@ -1,14 +1,22 @@
 """Where the light goes, and what ends it when nothing else does."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Timer
 
 import numpy as np
 
 from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import DeviceError, Port
+from evrig.protocols.control import Control
+from evrig.protocols.rig import Rig
+from evrig.recordings.errors import EvrigError
 from evrig.recordings.rois import Mask
+
+DRIVER_MARGIN_S = (
+    5  # an LED driver that can ends steady light this long after the cutoff, should the program die
+)
 
 
 def route_light(devices: Devices, port: Port, pattern: Mask | None) -> None:
@@ -48,3 +56,31 @@ class Cutoff:
             self._darken()
         except DeviceError as error:
             logging.getLogger("evrig").critical("%s", error)
+
+
+@contextmanager
+def steady_light(
+    rig: Rig, control: Control, current_a: float, pattern: Mask | None, longest_s: float
+) -> Iterator[None]:
+    """No Timeline ends this light, so a cutoff does, after `longest_s` or at the run's dose limit."""
+    devices, limits = rig.devices, rig.file.limits
+    rig.spend(0)
+    left_s = (limits.max_dose_mj_mm2 - rig.dose_mj_mm2) / max(rig.file.dose_mj_mm2(current_a), 1e-9)
+    cutoff, longest_s = Cutoff(devices.darken), min(left_s, longest_s)
+    try:
+        route_light(devices, "frames", pattern)
+        control.check()
+        since_s = devices.clock.now_s()
+        try:
+            if current_a:
+                devices.light.shine_for(current_a, longest_s + DRIVER_MARGIN_S)
+                cutoff.arm(longest_s)
+            yield
+        finally:
+            lit_s = min(devices.clock.now_s() - since_s, longest_s)
+            rig.dose_mj_mm2 += rig.file.dose_mj_mm2(current_a * lit_s)
+        if cutoff.has_fired:
+            raise EvrigError(f"steady light was put out after {longest_s:.4g} s, at the rig's limit")
+    finally:
+        cutoff.disarm()
+        devices.darken()

@@ -1,8 +1,8 @@
-"""The rig in earnest: devices, journal, pause, retries, and skipping what an earlier attempt finished."""
+"""The rig in earnest: devices, journal, pause, and skipping what an earlier attempt finished."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import DeviceError, Image
@@ -11,7 +11,9 @@ from evrig.protocols.control import Control, Progress
 from evrig.protocols.disk import BEST_COMPRESSION, check_disk
 from evrig.protocols.doses import DoseBook
 from evrig.protocols.history import History
-from evrig.protocols.light import Cutoff, route_light
+from evrig.protocols.light import steady_light
+from evrig.protocols.plan import Plan
+from evrig.protocols.recovery import Recovery
 from evrig.protocols.rehearsal import NoRecording
 from evrig.protocols.rig import Rig, Value, as_json
 from evrig.protocols.sensor_in_force import keep_sensor_maps
@@ -24,18 +26,14 @@ from evrig.recordings.rois import Mask
 from evrig.recordings.run_writer import RunWriter
 from evrig.recordings.sensor_maps import SensorCalibration
 
-if TYPE_CHECKING:
-    from evrig.protocols.plan import Plan
-
-LONGEST_MOVE_S = 60
-REOPEN_WAIT_S = 2.0
+LONGEST_MOVE_S = LONGEST_READOUT_S = 60
 
 
 class LiveRig(Rig):
     rehearsing = False
 
     def __init__(
-        self, plan: "Plan", devices: Devices, writer: RunWriter, control: Control, history: History
+        self, plan: Plan, devices: Devices, writer: RunWriter, control: Control, history: History
     ) -> None:
         super().__init__(plan.rig)
         self._plan = plan
@@ -44,7 +42,7 @@ class LiveRig(Rig):
         self._control = control
         self._history = history
         self._done_s, self._steps_done = 0.0, 0
-        self._filter: str | None = None
+        self._recovery = Recovery(devices, writer, control)
         self._measuring = self._passing_in_darkness = False
         self._lights = 0
         self._replaying = bool(history.finished)  # while finished steps lie ahead, a wait has been waited
@@ -92,7 +90,7 @@ class LiveRig(Rig):
         return self.measure(f"question {len(self._names)}", lambda: self._control.ask(question), "")
 
     def select_filter(self, name: str) -> None:
-        self._filter = name
+        self._recovery.filter = name
         self._retried(f"filter {name}", lambda: self._devices.filter_wheel.select(name))
 
     def move_stage(self, x_um: float, y_um: float) -> None:
@@ -147,8 +145,7 @@ class LiveRig(Rig):
         # Sealing holds the recording twice for a moment.
         least_bytes = max(BEST_COMPRESSION * step.frame_bytes(rig), self._history.cut_bytes.get(step.name, 0))
         check_disk(writer.path, 2 * least_bytes, rig)
-        planned_mj_mm2 = rig.dose_mj_mm2(step.timeline.charge_as())
-        self.spend(planned_mj_mm2)
+        self.spend(rig.dose_mj_mm2(step.timeline.charge_as()))
         if step.events and not self._history.has_events:
             self._history.has_events = True
             if problem := keep_sensor_maps(rig, writer):
@@ -160,8 +157,7 @@ class LiveRig(Rig):
         try:
             recording = open_recording(acquisition.run(lambda elapsed_s: self._show(step.name, elapsed_s)))
         except BaseException:
-            self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
-            facts: dict[str, Any] = {"step": step.name, "dose_mj_mm2": self.dose_mj_mm2}
+            facts = self._ended_early(step, acquisition.lit_s)
             if acquisition.began:
                 self._history.cut.add(step.name)
                 writer.note_if_possible("step cut", played_s=acquisition.lit_s, **facts)
@@ -169,16 +165,23 @@ class LiveRig(Rig):
                 writer.note_if_possible("step not begun", was_cut=step.name in self._history.cut, **facts)
             raise
         if acquisition.paused:
-            self.dose_mj_mm2 -= planned_mj_mm2 - rig.dose_mj_mm2(step.timeline.charge_as(acquisition.lit_s))
-            self._history.played_s[step.name] = acquisition.lit_s
-            outcome = {"recording": path.name, "played_s": acquisition.lit_s, "dose_mj_mm2": self.dose_mj_mm2}
-            self.note("step paused", step=step.name, **outcome)
+            self._history.played_s[step.name] = played_s = acquisition.lit_s
+            self.note(
+                "step paused", recording=path.name, played_s=played_s, **self._ended_early(step, played_s)
+            )
             return recording
         problems = [f"{step.name}: {problem}" for problem in recording.metadata.problems]
         self.note("step finished", step=step.name, problems=problems, dose_mj_mm2=self.dose_mj_mm2)
         for problem in problems:
             self._control.show_problem(problem)
         return recording
+
+    def _ended_early(self, step: Step, played_s: float) -> dict[str, Any]:
+        """Take back the light that was counted and not given. Returns facts for the journal."""
+        self.dose_mj_mm2 -= self.file.dose_mj_mm2(
+            step.timeline.charge_as() - step.timeline.charge_as(played_s)
+        )
+        return {"step": step.name, "dose_mj_mm2": self.dose_mj_mm2}
 
     def _measure(self, name: str, function: Callable[[], Value]) -> Value:
         if name in self._history.measured:
@@ -198,27 +201,8 @@ class LiveRig(Rig):
     def _retried(
         self, name: str, action: Callable[[], Value], may_retry: Callable[[], bool] = lambda: True
     ) -> Value:
-        """After a device's fault, open the rig again and try again, a bounded number of times."""
-        failed = False
-        for retries_left in range(self.file.limits.retries, -1, -1):
-            try:
-                if failed:
-                    self._reopen()
-                return action()
-            except DeviceError as error:
-                if self._is_lit or not (retries_left and may_retry()):  # reopening would put the light out
-                    raise
-                failed, problem = True, f"{name} was tried again: {error}"
-                self.note("retry", step=name, problems=[problem])
-                self._control.show_problem(problem)
-        raise AssertionError
-
-    def _reopen(self) -> None:
-        self._devices.reopen(REOPEN_WAIT_S)
-        self._control.check()
-        self._history.check_identities(self._devices.describe(), self._writer.record.devices)
-        if self._filter:
-            self._devices.filter_wheel.select(self._filter)
+        """Never inside `lit`: opening the rig again would put its light out."""
+        return self._recovery.retried(name, action, lambda: not self._is_lit and may_retry())
 
     def _hold_while_paused(self, name: str) -> None:
         control = self._control
@@ -235,7 +219,7 @@ class LiveRig(Rig):
     def _snap(self, current_a: float, frames: Frames, pattern: Mask | None) -> Image:
         camera = self._devices.frame_camera
         _, region = camera.configure(frames.exposure_s, frames.region)
-        with self._shining(current_a, pattern):
+        with steady_light(self, self._control, current_a, pattern, frames.exposure_s + LONGEST_READOUT_S):
             image = camera.snap()
         self._control.show_frame(image, region)
         return image
@@ -259,36 +243,11 @@ class LiveRig(Rig):
         if counted:
             self._replaying = False
             self.note("light on", number=self._lights, current_a=current_a)
-        with self._shining(current_a, pattern):
+        with steady_light(self, self._control, current_a, pattern, self.file.limits.max_recording_s):
             yield
         if counted:
             self._control.check()
             self.note("light off", dose_mj_mm2=self.dose_mj_mm2)
-
-    @contextmanager
-    def _shining(self, current_a: float, pattern: Mask | None) -> Iterator[None]:
-        """No Timeline ends this light, so a cutoff does if the protocol stalls."""
-        devices, limits = self._devices, self.file.limits
-        self.spend(0)
-        left_s = (limits.max_dose_mj_mm2 - self.dose_mj_mm2) / max(self.file.dose_mj_mm2(current_a), 1e-9)
-        cutoff, longest_s = Cutoff(devices.darken), min(left_s, limits.max_recording_s)
-        try:
-            route_light(devices, "frames", pattern)
-            self._control.check()
-            since_s = devices.clock.now_s()
-            try:
-                if current_a:
-                    devices.light.shine_for(current_a, longest_s + 5)
-                    cutoff.arm(longest_s)
-                yield
-            finally:
-                lit_s = min(devices.clock.now_s() - since_s, longest_s)
-                self.dose_mj_mm2 += self.file.dose_mj_mm2(current_a * lit_s)
-            if cutoff.has_fired:
-                raise EvrigError(f"steady light was put out after {longest_s:.4g} s, at the rig's limit")
-        finally:
-            cutoff.disarm()
-            devices.darken()
 
     def _show(self, step: str, elapsed_s: float = 0, paused: bool = False) -> None:
         total_s, done_s = self._plan.duration_s, self._done_s + elapsed_s

@@ -19,6 +19,7 @@ from evrig.protocols.disk import BEST_COMPRESSION, check_disk
 from evrig.protocols.history import History
 from evrig.protocols.live_rig import LiveRig
 from evrig.protocols.plan import CalibrationFinder, Plan, make_plan
+from evrig.protocols.recovery import Recovery
 from evrig.recordings.calibrations import Kind, MissingCalibration, latest_calibration
 from evrig.recordings.errors import BadInput, EvrigError
 from evrig.recordings.files import data_folder, file_name, now, require_empty, unused
@@ -112,21 +113,13 @@ def carry_on(
         resumed, history = stored_plan(run), History.of(run, repeat_stimuli)
         problems = _changes(run, resumed) + history.sealed_problems
         with opener(resumed.rig) if opener else Devices(resumed.rig, ask=control.ask) as devices:
-            history.check_identities(devices.describe(), run.record.devices)
-            _restore_filter(devices, run.record.devices)
+            Recovery(devices, writer, control).resume()
             writer.update(status="running", message="", ended=None)
             for problem in [problem for problem in problems if problem not in history.problems]:
                 writer.note("flag", problems=[problem])
                 control.show_problem(problem)
             _perform(resumed, devices, writer, control, history, "run resumed")
     return Run(path)
-
-
-def _restore_filter(devices: Devices, began_with: dict[str, Any]) -> None:
-    """A protocol that leaves the wheel as it is must find it as it was, whatever has run since."""
-    wheel, name = devices.rig.filter_wheel, began_with.get("filter_wheel", {}).get("filter")
-    if wheel and not wheel.manual and name in wheel.filters:
-        devices.filter_wheel.select(name)
 
 
 def stored_plan(run: Run) -> Plan:

@@ -17,6 +17,7 @@ from evrig.instruments.devices import Devices
 from evrig.instruments.interfaces import Image
 from evrig.instruments.rig_file import RigFile
 from evrig.protocols.control import Aborted, Control, Progress, RunAborted
+from evrig.protocols.hand_light import IDLE_S
 from evrig.protocols.live_view import LiveView
 from evrig.protocols.outbox import Outbox
 from evrig.protocols.previews import Previews, PreviewWriter
@@ -90,8 +91,14 @@ class Station(Control):
             return super().ask(question)
         self._answers = SimpleQueue()  # a late answer to a question that was stopped is not for this one
         self.send("question", question)
+        look_at = time.perf_counter() + IDLE_S
         while not self._orphaned:
             self.check()
+            if time.perf_counter() > look_at:
+                look_at = float("inf")
+                if self._devices and self.rig.light and self._devices.light.is_lit():
+                    # Not a device's fault, which would be tried again.
+                    raise BadInput(f"the light was on, and for {IDLE_S:g} s nobody answered: {question}")
             with contextlib.suppress(Empty):
                 return self._answers.get(timeout=0.05)
         return super().ask(question)

@@ -62,6 +62,14 @@ def test_light_set_by_hand_ends_while_a_question_waits(parent, tmp_path, monkeyp
     assert parent.latest["live"].excitation_mw_mm2 == 0
 
 
+def test_a_run_does_not_keep_the_light_on_for_an_answer_that_never_comes(parent, tmp_path, monkeypatch):
+    monkeypatch.setattr("evrig.protocols.station.IDLE_S", 0.1)
+    (tmp_path / "asks.py").write_text("def asks(rig):\n    with rig.lit(1): rig.ask('In focus?')", "utf-8")
+    parent.submit(jobs.run, str(tmp_path / "asks.py"), {}, tmp_path / "run")
+    assert "nobody answered: In focus?" in str(parent.hear("done")[2])
+    assert not is_lit(tmp_path)
+
+
 def chatter(station):
     for _ in range(200):
         station.show_problem("x" * 50_000)
