@@ -1,13 +1,15 @@
 """The five calcium methods on simulated scenes, and the default's speed and memory.
 
-By default the three networks run at their `tuned` preset on 128 x 96 pixels for 40 s, because the papers' settings
-take minutes for each scene. --full uses those, and adds a recording of ten minutes.
+The three networks run at their `tuned` preset, and by default on two scenes only. --full runs them on all, and adds
+the part `length`, a recording of ten minutes. `--parts speed length` gives the timings alone, and `--parts accuracy`
+the scores.
 """
 
 import argparse
 import os
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import h5py
@@ -20,13 +22,15 @@ from skimage.feature import peak_local_max
 
 from evrig.analysis import StoredResult
 from evrig.analysis.calcium import Calcium, calcium
-from evrig.analysis.calcium.reconstruction import METHODS, Job
+from evrig.analysis.calcium.reconstruction import METHODS, Job, even_bins
 from evrig.analysis.calcium.trains import Trains
 from evrig.protocols.runner import plan, start
 from evrig.recordings import open_recording
+from evrig.recordings.roi_files import Masks
 
 MOVIE = Path(__file__).absolute().parents[2] / "shared" / "data" / "frames" / "endoscope_gcamp6f_crop.tif"
 NAMES = ["likelihood", "accumulate", "inf", "evinr", "evflownet"]
+PARTS = ["accuracy", "amplitudes", "contrast", "speed", "length"]
 SIZE, DURATION_S = (128, 96), 40
 CULTURE = {"kind": "culture", "width_um": 90, "height_um": 68, "cells": 7}
 SCENES = {
@@ -37,6 +41,7 @@ SCENES = {
     "threshold 20 % over the stated one": (CULTURE, {"contrast_scale": 1.2}),
     "awake cortex": (CULTURE | {"kind": "cortex"}, {}),
 }
+NETWORK_SCENES = ("culture", "noise events that reset, 0.3 Hz")
 SEED = 500  # not one that the methods were tuned on
 
 
@@ -66,19 +71,31 @@ def analysed(scene, **values):
     return calcium(scene.recording, Calcium(**{"rois": scene.rois, "compare": (), **values}))
 
 
-def scored(scene, **values):
-    return pccs_and_gains(traces_of(analysed(scene, **values).tables["traces"]), scene.dff)
+def scored(scene, method, preset="tuned"):
+    """Each ROI's PCC and gain. The analysis itself would refuse a method that fails."""
+    trains = Trains.read(scene.recording, np.log(1.13))
+    rois = [trains.unmasked(pixels) for pixels in Masks.from_labels(scene.labels).pixels]
+    fitted = METHODS.load(method)(Job(trains, rois, Calcium(preset=preset), lambda _: None))
+    return pccs_and_gains(fitted.traces(even_bins(trains.duration_s, 10)), scene.dff)
 
 
-def accuracy(folder, names, preset):
+def with_band(scene, **values):
+    """The default's result, its median PCC and gain, and how much of the truth its band holds."""
+    result = analysed(scene, **values)
+    traces, sds = (traces_of(result.tables[name]) for name in ("traces", "traces_sd"))
+    inside = f"{np.mean(np.abs(traces - scene.dff) < 2 * sds):.0%}"
+    return result, np.median(pccs_and_gains(traces, scene.dff), axis=1), inside
+
+
+def accuracy(folder, names, preset, full):
     errors, gains = [], []
     for name, scene in scenes(folder):
-        found = [np.median(scored(scene, method=method, preset=preset), axis=1) for method in names]
-        own, *others = (1 - pcc for pcc, _ in found)
-        tables = analysed(scene).tables
-        misses = np.abs(traces_of(tables["traces"]) - scene.dff) / traces_of(tables["traces_sd"])
-        errors.append([name, own, *others, own / min(others)])
-        gains.append([name, *(gain for _, gain in found), f"{np.mean(misses < 2):.0%}"])
+        _, default, inside = with_band(scene)
+        run = names[1:] if full or name in NETWORK_SCENES else names[1:2]
+        found = [default, *(np.median(scored(scene, method, preset), axis=1) for method in run)]
+        (own, *others), blanks = (1 - pcc for pcc, _ in found), [""] * (len(names) - len(found))
+        errors.append([name, own, *others, *blanks, own / min(others)])
+        gains.append([name, *(gain for _, gain in found), *blanks, inside])
     title = f"Error, 1 - PCC, median over ROIs (networks at preset {preset}; target: a ratio of 0.5 or less)"
     table(title, ["scene", *names, "default over the best other"], errors)
     table(
@@ -90,7 +107,7 @@ def amplitudes(folder):
     specimen = {"kind": "culture", "width_um": 170, "height_um": 128, "cells": 24, "dff": (0.1, 0.6)}
     scene = simulate(folder / "many", scene_rig(specimen, SEED + 10, (256, 192)), 60)
     peaks = np.ptp(scene.dff, axis=1)
-    found = [scored(scene, method=method)[1] for method in NAMES[:2]]
+    found = [scored(scene, method)[1] for method in NAMES[:2]]
     rows = []
     for low, high in ((0.1, 0.2), (0.2, 0.4), (0.4, 0.6)):
         if (within := (peaks >= low) & (peaks < high)).any():
@@ -118,12 +135,11 @@ def wrong_contrast(folder):
     kinds["with the sensor's maps"] = simulate(folder / "mapped", rig, DURATION_S)
     rows = []
     for name, scene in kinds.items():
-        result = analysed(scene)
-        pccs, gains = pccs_and_gains(traces_of(result.tables["traces"]), scene.dff)
-        rows.append([name, result.numbers["contrast"], 1 - np.median(pccs), np.median(gains)])
+        result, (pcc, gain), inside = with_band(scene)
+        rows.append([name, result.numbers["contrast"], 1 - pcc, gain, inside])
     table(
         "The default, where the contrast is 0.158 and 0.13 is stated",
-        ["", "contrast used", "error", "gain"],
+        ["", "contrast used", "error", "gain", "truth within 2 s.d."],
         rows,
     )
 
@@ -143,19 +159,30 @@ def full_field(folder, duration_s):
     return path
 
 
-def speed(folder, durations_s):
-    rows = []
-    for duration_s in durations_s:
-        path = full_field(folder, duration_s)
-        with tempfile.TemporaryDirectory() as out:
-            seconds, megabytes = command("analyze", "calcium", path, "--out", out)
-            numbers = StoredResult(out).numbers
-        name = f"likelihood, {duration_s} s, whole command, finding {numbers['rois']} cells"
-        rows.append([name, numbers["events"], seconds, megabytes])
+@cache
+def timed(folder, duration_s):
+    path = full_field(folder, duration_s)
+    with tempfile.TemporaryDirectory() as out:
+        seconds, megabytes = command("analyze", "calcium", path, "--out", out)
+        numbers = StoredResult(out).numbers
+    name = f"likelihood, {duration_s} s, whole command, finding {numbers['rois']} cells"
+    return [name, numbers["events"], seconds, megabytes]
+
+
+def length(folder):
+    rows = [timed(folder, 60), timed(folder, 600)]
+    title = f"Ten times the length (targets: 4000 MB, and 12 times the time; it is {rows[1][2] / rows[0][2]:.1f} times)"
+    table(title, ["", "events", "seconds", "peak MB"], rows)
+
+
+def speed(folder):
+    rows = [timed(folder, 60)]
     trains, stamps = Trains.read(open_recording(full_field(folder, 60)), np.log(1.13)), []
-    METHODS.load("inf")(Job(trains, [], Calcium(steps=21), lambda _: stamps.append(time.perf_counter())))
+    METHODS.load("inf")(
+        Job(trains, [], Calcium(preset="paper", steps=11), lambda _: stamps.append(time.perf_counter()))
+    )
     inf_s = 1000 * float(np.median(np.diff(stamps)))
-    rows.append(["inf at the paper's settings, 60 s: 1000 steps at the pace of 20", rows[0][1], inf_s, ""])
+    rows.append(["inf at the paper's settings, 60 s: 1000 steps at the pace of 10", rows[0][1], inf_s, ""])
     title = f"640 x 480 pixels (targets: 60 s, 2000 MB, 20 times inf's speed; it is {inf_s / rows[0][2]:.1f} times)"
     table(title, ["", "events", "seconds", "peak MB"], rows)
 
@@ -163,17 +190,21 @@ def speed(folder, durations_s):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
-    parser.add_argument("--methods", nargs="+", default=NAMES, help="likelihood first")
-    parser.add_argument("--parts", nargs="+", default=["accuracy", "amplitudes", "contrast", "speed"])
+    parser.add_argument("--methods", nargs="+", default=NAMES, help="likelihood and accumulate first")
+    parser.add_argument("--parts", nargs="+", choices=PARTS)
+    parser.add_argument(
+        "--preset", default="tuned", choices=["tuned", "paper"], help="paper takes minutes for each scene"
+    )
     parser.add_argument("--keep", type=Path, help="a folder that keeps the scenes for the next time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EVRIG_HOME"] = str((folder := options.keep or Path(scratch)) / "home")
         parts = {
-            "accuracy": lambda: accuracy(folder, options.methods, "paper" if options.full else "tuned"),
+            "accuracy": lambda: accuracy(folder, options.methods, options.preset, options.full),
             "amplitudes": lambda: amplitudes(folder),
             "contrast": lambda: wrong_contrast(folder),
-            "speed": lambda: speed(folder, [60, 600] if options.full else [60]),
+            "speed": lambda: speed(folder),
+            "length": lambda: length(folder),
         }
-        for part in options.parts:
+        for part in options.parts or (PARTS if options.full else PARTS[:-1]):
             parts[part]()

@@ -50,7 +50,7 @@ class Calcium(Parameters):
     )
     correct_motion: bool = Field(True, description="Look for motion, and take it out", **ADVANCED)
     preset: Literal["paper", "tuned"] = Field(
-        "paper", description="Hyper-parameters of inf, evinr and evflownet", **ADVANCED
+        "tuned", description="Hyper-parameters of inf, evinr and evflownet", **ADVANCED
     )
     steps: int | None = Field(
         None,

@@ -133,7 +133,7 @@ def _check_training(method: Reconstruction, params: "Calcium") -> None:
         cause = (
             "it takes all change for motion"
             if params.method == "evflownet"
-            else "try preset = tuned or more steps"
+            else "it needs preset = tuned, or more steps"
         )
         raise BadInput(
             f"{params.method} recovered only {max(gain, 0):.0%} of the change that the events add up to ({cause}), so "

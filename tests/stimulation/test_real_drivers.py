@@ -32,7 +32,7 @@ def calibrated(real):
         specimen,
     ):
         with bench.up_to_date():
-            bench.specimen, bench._scene, bench._lit = on_stage, None, None
+            bench.specimen, bench._scene = on_stage, None
         if on_stage is not specimen:
             real.run("calibrate-dmd")
     return real
