@@ -1,8 +1,10 @@
 """Recording and binning beside dv-processing, memory against length, and the virtual sweep against real time."""
 
+import argparse
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import dv_processing as dv
@@ -18,6 +20,7 @@ from evrig.recordings.recorder import Recorder
 WIDTH, HEIGHT = 640, 480
 EVENTS, BATCH = 8_000_000, 100_000
 EVENTS_PER_US = 10
+HEADER = ["", "evrig", "dv-processing", "ratio", "target"]
 
 
 def scattered_events(count, start=0):
@@ -59,26 +62,37 @@ def record_with_dv(path, stores):
     del writer  # finishes the file
 
 
-def compare_recording(folder, batches, stores):
-    paths = (folder / f"{number}" for number in range(100))
-    logged_s = best_seconds(lambda: record(next(paths).with_suffix(".h5"), batches, Recorder.finish_log), 5)
-    ours_s = best_seconds(lambda: record(next(paths).with_suffix(".h5"), batches), 5)
-    theirs_s = best_seconds(lambda: record_with_dv(next(paths).with_suffix(".aedat4"), stores), 5)
-    ours, theirs = (next(folder.glob(pattern)) for pattern in ("*.h5", "*.aedat4"))
-    assert open_recording(ours).counts == open_recording(theirs).counts
-    our_bytes, their_bytes = ours.stat().st_size / EVENTS, theirs.stat().st_size / EVENTS
-    return [
-        *(
-            [
-                f"{what} (million events/s)",
-                EVENTS / seconds / 1e6,
-                EVENTS / theirs_s / 1e6,
-                theirs_s / seconds,
-            ]
-            for what, seconds in (("recording", logged_s), ("recording, then sealing and syncing", ours_s))
-        ),
-        ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes],
+def compare_recording(title, batches, stores):
+    count = sum(map(len, batches))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        paths = (folder / f"{number}.h5" for number in range(100))
+        logged_s = best_seconds(lambda: record(next(paths), batches, Recorder.finish_log), 5)
+        sealed_s = best_seconds(lambda: record(next(paths), batches), 5)
+        theirs_s = best_seconds(lambda: record_with_dv(next(paths).with_suffix(".aedat4"), stores), 5)
+        ours, theirs = (next(folder.glob(pattern)) for pattern in ("*.h5", "*.aedat4"))
+        assert open_recording(ours).counts == open_recording(theirs).counts
+        our_bytes, their_bytes = ours.stat().st_size / count, theirs.stat().st_size / count
+    rows = [
+        [
+            f"{what} (million events/s)",
+            count / seconds / 1e6,
+            count / theirs_s / 1e6,
+            theirs_s / seconds,
+            target,
+        ]
+        for what, seconds, target in (("recording", logged_s, 3), ("then sealing and syncing", sealed_s, ""))
     ]
+    table(title, HEADER, [*rows, ["bytes per event", our_bytes, their_bytes, our_bytes / their_bytes, 0.5]])
+
+
+def compare_on_a_scene(path):
+    """A real recording of up to 640 x 480 pixels, played again and again."""
+    piece = open_recording(path).read_events()[:EVENTS]
+    period_us = int(np.ptp(piece.t_us)) + 1
+    plays = [replace(piece, t_us=piece.t_us + play * period_us) for play in range(EVENTS // len(piece))]
+    batches = batches_of(Events.join(plays))
+    compare_recording(f"{path.name}, looped to 8 million events", batches, list(map(as_store, batches)))
 
 
 def compare_binning(events, stores):
@@ -97,7 +111,8 @@ def compare_binning(events, stores):
     )
     ours_s = best_seconds(lambda: count_image([events], (HEIGHT, WIDTH)), 7)
     assert count_image([events], (HEIGHT, WIDTH)).sum() == EVENTS
-    return [["binning (million events/s)", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s]]
+    row = ["million events/s", EVENTS / ours_s / 1e6, EVENTS / theirs_s / 1e6, theirs_s / ours_s, 2]
+    table("Binning the same events", HEADER, [row])
 
 
 def record_at_camera_pace(path, count):
@@ -118,14 +133,13 @@ def main():
     events = scattered_events(EVENTS)
     batches = batches_of(events)
     stores = list(map(as_store, batches))
+    compare_recording("8 million scattered events, 640 x 480", batches, stores)
+    compare_binning(events, stores)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        rows = compare_recording(folder, batches, stores) + compare_binning(events, stores)
-        table("8 million scattered events, 640 x 480", ["", "evrig", "dv-processing", "ratio"], rows)
-
         counts = (10_000_000, 100_000_000)
         rows = [
-            [count // 10**6, process(sys.executable, __file__, folder / f"{count}.h5", count)[1]]
+            [count // 10**6, process(sys.executable, __file__, "--paced", folder / f"{count}.h5", count)[1]]
             for count in counts
         ]
         table("Memory against length, at 10 million events/s", ["million events", "peak MB"], rows)
@@ -141,7 +155,16 @@ def main():
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        record_at_camera_pace(Path(sys.argv[1]), int(sys.argv[2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--source", type=Path, nargs="+", help="only record these real scenes, of 640 x 480 at most"
+    )
+    parser.add_argument("--paced", nargs=2, help=argparse.SUPPRESS)  # the process whose memory is measured
+    arguments = parser.parse_args()
+    if arguments.paced:
+        record_at_camera_pace(Path(arguments.paced[0]), int(arguments.paced[1]))
+    elif arguments.source:
+        for source in arguments.source:
+            compare_on_a_scene(source)
     else:
         main()

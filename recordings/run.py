@@ -115,6 +115,11 @@ class Run:
     def recordings(self) -> list[Recording]:
         return [open_recording(path) for path in self.recording_paths()]
 
+    def main_recordings(self) -> list[Recording]:
+        """Without those that only serve others. Cut ones count only where nothing else was recorded."""
+        main = [recording for recording in self.recordings() if not recording.metadata.tags.get("auxiliary")]
+        return [recording for recording in main if recording.metadata.complete] or main
+
     def results(self) -> list[Path]:
         """The folders of finished analyses, oldest first."""
         summaries = self.path.glob("analysis/[!.]*/summary.json")

@@ -1,5 +1,6 @@
 """A recording as images over time."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,14 +26,10 @@ TITLES = {
 
 def movie_of(recording: Recording, options: ExportOptions, for_video: bool) -> Movie:
     content, metadata, (start_us, stop_us) = options.content, recording.metadata, recording.span_us
-    if content == "auto":
-        content = (
-            "frames"
-            if recording.frame_count and not recording.counts.events
-            else "signed"
-            if for_video
-            else "counts"
-        )
+    if content == "auto" and recording.frame_count and not recording.counts.events:
+        content = "frames"
+    elif content == "auto":
+        content = "signed" if for_video else "counts"
     if content == "frames":
         if not recording.frame_count:
             raise BadInput(f"{recording.path} holds no frames there")
@@ -48,12 +45,10 @@ def movie_of(recording: Recording, options: ExportOptions, for_video: bool) -> M
     times = FrameTimes(starts_us, np.minimum(bin_us, stop_us - starts_us))
 
     def images() -> Iterator[NDArray[Any]]:
-        level = np.zeros(recording.shape, np.float32)
+        level, kept = np.zeros(recording.shape, np.float32), math.exp(-bin_us / 1e6 / options.decay_s)
         for off, on in _binned(recording, bin_us, len(times)):
             if content == "brightness":
-                level = (
-                    level * np.exp(-bin_us / 1e6 / options.decay_s) + options.contrast * (on - off)
-                ).astype(np.float32)
+                level = level * kept + options.contrast * (on - off).astype(np.float32)
                 yield level
             else:
                 yield _narrowed(on + off, np.uint16) if content == "counts" else _narrowed(on - off, np.int16)
@@ -80,6 +75,6 @@ def _binned(recording: Recording, bin_us: int, bins: int) -> Iterator[NDArray[np
 
 
 def _narrowed(counts: NDArray[Any], dtype: Any) -> NDArray[Any]:
-    if np.abs(counts).max() > np.iinfo(dtype).max:
+    if max(counts.max(), -counts.min()) > np.iinfo(dtype).max:
         raise BadInput(f"a pixel has over {np.iinfo(dtype).max} events in one bin; narrow bin_ms")
     return counts.astype(dtype)

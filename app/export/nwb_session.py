@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from importlib.metadata import version
 
 import numpy as np
@@ -15,6 +15,7 @@ from evrig.app.export.sources import Item, result_masks
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Periodic, PulseTrain, Samples
 from evrig.recordings.chunks import HDF5_FILTERS
+from evrig.recordings.errors import BadInput
 from evrig.recordings.exporters.nwb import add_rois
 from evrig.recordings.recording import Recording
 
@@ -54,12 +55,19 @@ def nwb_session(item: Item, part: Recording, options: ExportOptions) -> NWBFile:
 
 def _start(item: Item, part: Recording) -> tuple[datetime, str]:
     if UNIX_US[0] < part.span_us[0] < UNIX_US[1]:
-        return datetime.fromtimestamp(0, UTC) + timedelta(
-            microseconds=part.span_us[0]
-        ), "Dated by the camera's clock."
+        return datetime.fromtimestamp(part.span_us[0] / 1e6, UTC), "Dated by the camera's clock."
     if item.run and item.run.record.protocol != "pair":
         return item.run.record.started, "Dated by the start of its run."
     return datetime.fromtimestamp(part.path.stat().st_mtime, UTC), "Dated by its file, which states no date."
+
+
+def _needed_hz(led: object) -> float:
+    """To sample a waveform finely enough."""
+    if isinstance(led, Samples):
+        return led.rate_hz
+    if isinstance(led, Periodic):
+        return 50 * led.frequency_hz
+    return 50 / led.width_s if isinstance(led, PulseTrain) else 0
 
 
 def _add_stimuli(session: NWBFile, whole: Recording, part: Recording) -> None:
@@ -67,16 +75,7 @@ def _add_stimuli(session: NWBFile, whole: Recording, part: Recording) -> None:
     assert clock
     led, pace = timeline.led, 1 + clock.drift_ppm / 1e6
     skipped_s = (part.span_us[0] - clock.start_us) / 1e6
-    needed_hz = 1000.0
-    if isinstance(led, Samples | Periodic | PulseTrain):
-        needed_hz = (
-            led.rate_hz
-            if isinstance(led, Samples)
-            else 50 * led.frequency_hz
-            if isinstance(led, Periodic)
-            else 50 / led.width_s
-        )
-    rate_hz = min(max(needed_hz, 1000), MAX_LED_SAMPLES / part.duration_s)
+    rate_hz = min(max(_needed_hz(led), 1000), MAX_LED_SAMPLES / part.duration_s)
     current_a = timeline.current_a(
         skipped_s / pace + np.arange(max(int(part.duration_s / pace * rate_hz), 1)) / rate_hz
     )
@@ -123,6 +122,8 @@ def _add_result(
     session: NWBFile, result: StoredResult, whole: Recording, part: Recording, options: ExportOptions
 ) -> None:
     masks = result_masks(result, options.region)
+    if result.image("rois").shape != whole.shape:
+        raise BadInput(f"the ROIs in {result.path} are of another image size than {whole.path}")
     if not masks:
         return
     summary, setup = result.summary, whole.metadata.events

@@ -18,6 +18,14 @@ def _unwrapped(base_us: int, stated_us: int, bits: int) -> int:
 
 
 @njit(inline="always")
+def _count(words: Any, shift: int, kind: int) -> int:
+    count = 0
+    for place in range(len(words)):
+        count += words[place] >> shift == kind
+    return count
+
+
+@njit(inline="always")
 def _pixels(count: int) -> Any:
     return np.empty(count, np.uint16), np.empty(count, np.uint16), np.empty(count, np.bool_)
 
@@ -26,7 +34,7 @@ def _pixels(count: int) -> Any:
 def decode_evt2(words: Any, state: Any) -> Any:
     base_us, events, triggers, unknown = state[0], np.uint64(0), 0, 0
     t_us, kept = np.empty(len(words), np.int64), np.empty_like(words)
-    edges = np.empty((np.count_nonzero(words >> 28 == 10), 3), np.int64)
+    edges = np.empty((_count(words, 28, 10), 3), np.int64)
     for word in words:
         kind = word >> 28
         if kind <= 1:
@@ -53,13 +61,10 @@ def decode_evt2(words: Any, state: Any) -> Any:
 @njit(cache=True, nogil=True)
 def decode_evt3(words: Any, state: Any) -> Any:
     base_us, now_us, row, column = state
-    room, triggers, unknown = 1, 0, 0
-    for place in range(len(words)):
-        kind = words[place] >> 12
-        room += (kind == 2) + 12 * (kind >> 1 == 2)
-        triggers += kind == 10
-    t_us, kept, edges = np.empty(room, np.int64), np.empty(room, np.int32), np.empty((triggers, 3), np.int64)
-    events, triggers = np.uint64(0), 0
+    room = 1 + len(words) + 11 * (_count(words, 12, 4) + _count(words, 12, 5))
+    t_us, kept = np.empty(room, np.int64), np.empty(room, np.int32)
+    edges = np.empty((_count(words, 12, 10), 3), np.int64)
+    events, triggers, unknown = np.uint64(0), 0, 0
     for word in words:
         kind, value = np.int64(word >> 12), np.int64(word & 4095)
         if 0b100_0101 >> kind & 1:  # rows, events and times alternate at random, so they share a branch

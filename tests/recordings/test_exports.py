@@ -1,6 +1,7 @@
 """What `evrig convert` writes comes back exactly, and other people's libraries read it."""
 
 import json
+import shutil
 
 import cv2
 import dv_processing as dv
@@ -21,8 +22,11 @@ from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import PulseTrain
 from evrig.recordings import BadInput, Events, EvrigError, Frame, Run, Triggers, open_recording
 from evrig.recordings.exporters.hdf5 import write_hdf5
+from evrig.recordings.files import now
 from evrig.recordings.metadata import ClockFit, EventSetup, Metadata
 from evrig.recordings.roi_files import read_labels
+from evrig.recordings.run import RunRecord
+from evrig.recordings.run_writer import RunWriter
 
 START_US = 1643243628737000
 TIMELINE = Timeline(duration_s=2, led=PulseTrain(peaks_a=(0.1, 0.2), first_s=0.25, width_s=0.1, period_s=1))
@@ -197,7 +201,10 @@ def test_videos_hold_every_bin(source, tmp_path):
     for name in ("a.gif", "a.mp4"):
         convert(source, tmp_path / name, {"bin_ms": 200, "region": [0, 0, 33, 21]})
     with Image.open(tmp_path / "a.gif") as gif:
-        assert gif.n_frames == 10
+        assert (gif.n_frames, gif.info["duration"]) == (10, 40)
+        gif.seek(7)
+        colours = {colour for _, colour in gif.convert("RGB").getcolors()}
+        assert colours >= {(0, 0, 0), (0, 255, 0), (255, 0, 255), (255, 255, 255)}
     video = cv2.VideoCapture(str(tmp_path / "a.mp4"))
     assert [video.read()[0] for _ in range(11)] == [True] * 10 + [False]
 
@@ -258,6 +265,24 @@ def test_a_cut_nwb_moves_stimuli_rois_and_traces_with_the_events(source, result,
         assert traces.rois.table["pixel_mask"][0].tolist() == [(28, 30, 1), (29, 30, 1)]
         assert session.intervals["led_pulses"]["start_time"][:].tolist() == [0.25]
         assert session.stimulus["led_current"].data[300] == 0.2
+
+
+def test_a_cut_attempt_does_not_get_the_traces_of_the_whole_one(source, result, in_memory, tmp_path):
+    facts = {"protocol": "record", "protocol_source": "", "parameters": {}, "rig": {}}
+    writer = RunWriter.create(
+        tmp_path / "run", RunRecord(software_version="", simulated=True, started=now(), **facts)
+    )
+    for complete in (False, True):
+        attempt = in_memory(
+            source.read_events()[:99], metadata=METADATA.model_copy(update={"complete": complete})
+        )
+        write_hdf5(attempt, writer.next_recording("record"))
+    writer.close()
+    folder = shutil.copytree(result.path, tmp_path / "run/analysis/calcium")
+    summary = result.summary.model_copy(update={"source": r"D:\runs\before it was moved"})
+    (folder / "summary.json").write_text(summary.model_dump_json())
+    cut, whole = convert(tmp_path / "run", tmp_path / "a.nwb", {"recording": "all"}).notes
+    assert ("no result" in cut, "ROIs and traces are from" in whole) == (True, True)
 
 
 def test_a_results_rois_go_to_imagej(source, result, tmp_path):
