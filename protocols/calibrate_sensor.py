@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from evrig.analysis.sensor import EARLIER
+from evrig.instruments.event_sensors import EventSensor
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic, PulseTrain
 from evrig.protocols.exposure import well_exposed
@@ -82,8 +83,14 @@ def _conclude(rig: Rig, params: CalibrateSensor, recorded: dict[int, Any]) -> No
     camera = camera_identity(rig.file, rig.devices.event_camera.describe())
     earlier = sensor_calibrations(rig.file.name, camera)[-MOST_EARLIER:]
     rig.note(EARLIER, rows=[row for found in earlier for row in trend_rows(found)])
-    measured = {threshold: measure_sensor(*recordings) for threshold, recordings in recorded.items()}
-    figures, failures = judged(list(measured.values()), params, earlier)
+    settings = rig.file.need("event_camera")
+    region = (
+        settings.active
+        if isinstance(settings, EventSensor)
+        else Region(0, 0, settings.width, settings.height)
+    )
+    measured = {threshold: measure_sensor(region, *recordings) for threshold, recordings in recorded.items()}
+    figures, failures = judged(list(measured.values()), region, params, earlier)
     in_force = params.use == "always" or (params.use == "if passed" and not failures)
     if params.use == "ask":
         verdict = f"failed: {'; '.join(failures)}" if failures else "passed"

@@ -4,12 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
+from evrig.recordings.metadata import Region
 from evrig.recordings.parameters import ADVANCED, Parameters
 from evrig.recordings.sensor_maps import SensorCalibration, SensorMaps
 
 
 class SensorLimits(Parameters):
-    max_hot_share: float = Field(0.002, ge=0, description="Of all pixels", **ADVANCED)
+    max_hot_share: float = Field(0.002, ge=0, description="Of the pixels that are read", **ADVANCED)
     max_dead_share: float = Field(0.002, ge=0, **ADVANCED)
     max_unmeasured_share: float = Field(
         0.5, ge=0, description="Pixels that the light did not reach", **ADVANCED
@@ -21,7 +22,10 @@ class SensorLimits(Parameters):
 
 
 def judged(
-    measured: list[tuple[SensorMaps, dict[str, Any]]], limits: SensorLimits, earlier: list[SensorCalibration]
+    measured: list[tuple[SensorMaps, dict[str, Any]]],
+    region: Region,
+    limits: SensorLimits,
+    earlier: list[SensorCalibration],
 ) -> tuple[tuple[dict[str, Any], ...], tuple[str, ...]]:
     """The figures with their checks, and the failures in words."""
     contrasts = {
@@ -31,8 +35,8 @@ def judged(
     for maps, figures in measured:
         threshold, by_light = figures["threshold"], figures["by_irradiance"]
         values = {
-            "hot_share": float(maps.hot.mean()),
-            "dead_share": float(maps.dead.mean()),
+            "hot_share": float(maps.hot[region.slices].mean()),
+            "dead_share": float(maps.dead[region.slices].mean()),
             "unmeasured_share": 1 - figures["measured_share"],
             "threshold_spread": figures["threshold_spread"],
             "background_hz": max(by_light["background_hz_per_pixel"]),

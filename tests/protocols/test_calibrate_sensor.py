@@ -18,8 +18,8 @@ CAMERA = {"width": 96, "height": 80, "hot_share": 0.001, "dead_share": 0.001, "c
 QUICK = {"irradiances_uw_mm2": [0.2, 1], "ramp_hz": 1}
 
 
-def small_rig(name, seed=5):
-    camera = CAMERA | {"off_scale": 0.85}
+def small_rig(name, seed=5, **changes):
+    camera = CAMERA | {"off_scale": 0.85} | changes
     frames = {"width": 160, "height": 128}
     tables = {"event_camera": camera, "frame_camera": frames, "simulation": {"seed": seed}}
     return load_rig("virtual", tables | {"name": name, "projector": None})
@@ -65,9 +65,25 @@ def test_the_report_gives_speed_and_background_against_light(calibrated):
     result = analyze("sensor", calibrated.run)
     assert result.numbers["verdict"] == "pass"
     dark, dim, bright = result.table("by_irradiance").itertuples()
-    assert (dim.bandwidth_hz, bright.bandwidth_hz) == pytest.approx((29.7, 142.6), rel=0.2)
+    assert (dim.bandwidth_hz, bright.bandwidth_hz) == pytest.approx((29.7, 142.6), rel=0.08)
     assert dim.latency_ms > 2 * bright.latency_ms > 0
     assert 0 < dark.background_hz_per_pixel < bright.background_hz_per_pixel
+
+
+def test_pixels_that_are_not_read_count_for_nothing(calibrated, tmp_path):
+    run, _ = acquire("calibrate-sensor", small_rig("region", region=(10, 10, 48, 40)), tmp_path, **QUICK)
+    part, whole = (made.record.calibrations["calibrate-sensor"] for made in (run, calibrated.run))
+    assert not [failure for failure in part["failures"] if "unmeasured" in failure]
+    rates_hz = [made["figures"][0]["by_irradiance"]["background_hz_per_pixel"][-1] for made in (part, whole)]
+    assert rates_hz[0] == pytest.approx(rates_hz[1], rel=0.3)
+
+
+def test_the_dim_rim_of_the_projectors_patch_does_not_lower_the_bandwidth(tmp_path):
+    tables = {"event_camera": CAMERA, "frame_camera": {"width": 160, "height": 128}, "name": "patch"}
+    rig = load_rig("virtual", tables | {"projector": {"width": 400, "height": 300, "offset_um": (14, -8)}})
+    run, _ = acquire("calibrate-sensor", rig, tmp_path, **QUICK, steady_s=0.2)
+    by_light = run.record.calibrations["calibrate-sensor"]["figures"][0]["by_irradiance"]
+    assert by_light["bandwidth_hz"][1:] == pytest.approx([29.7, 142.6], rel=0.1)
 
 
 def test_a_run_carries_its_maps_to_another_computer(calibrated, tmp_path, monkeypatch):
