@@ -56,5 +56,5 @@ def _given_mj_mm2(entry: dict[str, Any]) -> float:
         with contextlib.suppress(BadInput):
             run = Run(entry["run"], recover=False)
             if run.record.started.isoformat() == entry["started"]:
-                return [0.0, *(line["dose_mj_mm2"] for line in run.journal() if "dose_mj_mm2" in line)][-1]
+                return run.info()["dose_mj_mm2"]
     return entry["dose_mj_mm2"]
