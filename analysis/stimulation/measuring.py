@@ -213,6 +213,6 @@ def _doubts(cameras: list[Camera], crosstalk: Crosstalk, pulses: Pulses) -> list
         )
     if cameras[0].name == "events":
         notes.append(
-            "There are no frames, so all is from events, and crosstalk under one threshold is left empty."
+            "No frames are used, so all is from events, and crosstalk under one threshold is left empty."
         )
     return notes
