@@ -15,6 +15,7 @@ from evrig.recordings.data import Events
 
 Floats = NDArray[np.float32]
 MARGIN = 2  # cells that the spline reaches; a point nearer to the border is left out
+BLOCK = 256  # points whose weights are worked out together, in a loop that vectorizes
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _floats(*arrays: ArrayLike) -> list[Floats]:
     return [np.ascontiguousarray(array, np.float32) for array in arrays]
 
 
-@numba.njit(inline="always", fastmath=True)
+@numba.njit(forceinline=True, fastmath=True)
 def _spline_weights(part: Any) -> Any:
     """Of the cells at -1, 0, 1 and 2, for a point `part` of a cell past 0."""
     sixth, half, two_thirds = np.float32(1 / 6), np.float32(0.5), np.float32(2 / 3)
@@ -96,7 +97,7 @@ def _spline_weights(part: Any) -> Any:
     )
 
 
-@numba.njit(inline="always", fastmath=True)
+@numba.njit(forceinline=True, fastmath=True)
 def _spline_slopes(part: Any) -> Any:
     half, three_halves, two = np.float32(0.5), np.float32(1.5), np.float32(2)
     rest = np.float32(1) - part
@@ -108,47 +109,90 @@ def _spline_slopes(part: Any) -> Any:
     )
 
 
-@numba.njit(inline="always", fastmath=True)
+@numba.njit(inline="always")
+def _fill_taps(x: Any, y: Any, height: int, width: int, weigh: Any, firsts: Any, taps: Any) -> None:
+    """Each point's first cell, and rows of BLOCK: its four weights across, then down."""
+    one = np.float32(1)
+    for n in range(len(x)):
+        inside = (
+            (x[n] >= one) & (x[n] < np.float32(width - 2)) & (y[n] >= one) & (y[n] < np.float32(height - 2))
+        )
+        u, v = x[n] if inside else one, y[n] if inside else one
+        column, row = np.int32(u), np.int32(v)
+        firsts[n] = (row - np.int32(1)) * np.int32(width) + column - np.int32(1)
+        taps[n], taps[BLOCK + n], taps[2 * BLOCK + n], taps[3 * BLOCK + n] = weigh(u - np.float32(column))
+        (a, b, c, d), kept = weigh(v - np.float32(row)), np.float32(inside)
+        taps[4 * BLOCK + n], taps[5 * BLOCK + n] = a * kept, b * kept
+        taps[6 * BLOCK + n], taps[7 * BLOCK + n] = c * kept, d * kept
+
+
+@numba.njit(forceinline=True)
+def _four(values: Any, first: Any, step: Any) -> Any:
+    first, step = np.uint64(first), np.uint64(step)
+    return (
+        values[first],
+        values[first + step],
+        values[first + step + step],
+        values[first + step + step + step],
+    )
+
+
+@numba.njit(forceinline=True, fastmath=True)
 def _dot(a: Any, b: Any) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
 
-@numba.njit(inline="always")
-def _four(cells: Any, first: Any) -> Any:
-    return cells[first], cells[first + np.uint64(1)], cells[first + np.uint64(2)], cells[first + np.uint64(3)]
+@numba.njit(forceinline=True, fastmath=True)
+def _rows(cells: Any, first: Any, width: int, across: Any) -> Any:
+    return (
+        _dot(_four(cells, first, 1), across),
+        _dot(_four(cells, first + width, 1), across),
+        _dot(_four(cells, first + 2 * width, 1), across),
+        _dot(_four(cells, first + 3 * width, 1), across),
+    )
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _splat(image: Any, weights: Any, x: Any, y: Any) -> None:
-    height, width = image.shape
-    cells = image.reshape(-1)
-    for n in range(len(x)):
-        if 1 <= x[n] < width - 2 and 1 <= y[n] < height - 2:
-            column, row = int(x[n]), int(y[n])
-            across, down = _spline_weights(x[n] - np.float32(column)), _spline_weights(y[n] - np.float32(row))
+    (height, width), cells = image.shape, image.reshape(-1)
+    firsts, taps = np.empty(BLOCK, np.uint32), np.empty(8 * BLOCK, np.float32)
+    for start in range(0, len(x) * (min(height, width) > 3), BLOCK):
+        some = weights[start : start + BLOCK]
+        _fill_taps(
+            x[start : start + BLOCK], y[start : start + BLOCK], height, width, _spline_weights, firsts, taps
+        )
+        for n in range(len(some)):
+            across, down = _four(taps, n, BLOCK), _four(taps, 4 * BLOCK + n, BLOCK)
             for i in range(4):
-                first, share = np.uint64((row + i - 1) * width + column - 1), weights[n] * down[i]
+                first, share = np.uint64(firsts[n] + i * width), some[n] * down[i]
                 for j in range(4):
                     cells[first + np.uint64(j)] += share * across[j]
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _sample(image: Any, x: Any, y: Any, with_slopes: bool) -> Any:
-    height, width = image.shape
-    cells = image.reshape(-1)
+    (height, width), cells = image.shape, image.reshape(-1)
+    firsts, taps, slopes = (
+        np.empty(BLOCK, np.uint32),
+        np.empty(8 * BLOCK, np.float32),
+        np.empty(8 * BLOCK, np.float32),
+    )
     found = np.zeros((3 if with_slopes else 1, len(x)), np.float32)
-    for n in range(len(x)):
-        if 1 <= x[n] < width - 2 and 1 <= y[n] < height - 2:
-            column, row = int(x[n]), int(y[n])
-            right, lower = x[n] - np.float32(column), y[n] - np.float32(row)
-            first, step = np.uint64((row - 1) * width + column - 1), np.uint64(width)
-            a, b = _four(cells, first), _four(cells, first + step)
-            c, d = _four(cells, first + step + step), _four(cells, first + step + step + step)
-            across, down = _spline_weights(right), _spline_weights(lower)
-            rows = _dot(a, across), _dot(b, across), _dot(c, across), _dot(d, across)
-            found[0, n] = _dot(rows, down)
-            if with_slopes:
-                slopes = _spline_slopes(right)
-                found[1, n] = _dot((_dot(a, slopes), _dot(b, slopes), _dot(c, slopes), _dot(d, slopes)), down)
-                found[2, n] = _dot(rows, _spline_slopes(lower))
+    for start in range(0, len(x) * (min(height, width) > 3), BLOCK):
+        xs, ys, values = x[start : start + BLOCK], y[start : start + BLOCK], found[0, start:]
+        _fill_taps(xs, ys, height, width, _spline_weights, firsts, taps)
+        if not with_slopes:
+            for n in range(len(xs)):
+                rows = _rows(cells, firsts[n], width, _four(taps, n, BLOCK))
+                values[n] = _dot(rows, _four(taps, 4 * BLOCK + n, BLOCK))
+            continue
+        _fill_taps(xs, ys, height, width, _spline_slopes, firsts, slopes)
+        along_x, along_y = found[1, start:], found[2, start:]
+        for n in range(len(xs)):
+            rows, down = (
+                _rows(cells, firsts[n], width, _four(taps, n, BLOCK)),
+                _four(taps, 4 * BLOCK + n, BLOCK),
+            )
+            along_x[n] = _dot(_rows(cells, firsts[n], width, _four(slopes, n, BLOCK)), down)
+            values[n], along_y[n] = _dot(rows, down), _dot(rows, _four(slopes, 4 * BLOCK + n, BLOCK))
     return found

@@ -1,6 +1,5 @@
 """How unlikely a picture makes the events, and the silences between them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,45 +9,23 @@ from scipy import fft, sparse
 from torch import Tensor
 
 from evrig.analysis.kernels.warping import Trajectory, splat
+from evrig.analysis.superres import event_cost
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import Likelihood, cauchy
+from evrig.analysis.superres.event_cost import EventNoise, Samples, misses_of, owners_means
 from evrig.analysis.superres.motion import between_knots
 from evrig.analysis.superres.operators import convolve, read_spline, spline_transfer
+from evrig.analysis.superres.preconditioner import Curvature
 from evrig.recordings.data import Events
 from evrig.recordings.rois import Mask
 
 SILENCE_PX = 4.0  # of travel between two looks at a silent pixel
 TURNS = 4  # the pixels take turns, so that no moment goes unwatched
 MOST_LOOKS = 1_000_000
-SILENCE_SD = 0.25
-PULL = 0.6
 DARKEST = 1e-4
 LEAST_SD, MOST_SD = 0.1, 0.3
 MOST_MISMATCH = 0.25
-
-
-@dataclass(frozen=True)
-class EventNoise:
-    """Standard deviations, in thresholds."""
-
-    step: float = 0.3  # of the change from one event to the next
-    mismatch: float = 0.0  # of a pixel's own threshold
-    start: float = 0.6  # of a pixel's level about its reference when the recording starts
-
-
-class _Silence(torch.autograd.Function):
-    """A silent pixel is likeliest near its reference, and hardly ever past `reach`. Both costs are a rounded L1."""
-
-    @staticmethod
-    def forward(ctx: Any, excess: Tensor, reach: Tensor) -> Tensor:
-        past = excess.sub(excess.clamp(-reach, reach)).div_(SILENCE_SD)
-        near_cost, past_cost = (values.square().add_(1).sqrt_() for values in (excess, past))
-        ctx.slope = past.div_(past_cost).div_(SILENCE_SD).addcdiv_(excess, near_cost, value=PULL)
-        return PULL * near_cost.sub_(1).sum() + past_cost.sub_(1).sum()
-
-    @staticmethod
-    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None]:
-        return ctx.slope * weight, None
+MOST_MEASURED = 100_000
 
 
 class EventTerm:
@@ -64,32 +41,33 @@ class EventTerm:
         pixels: Mask,
         path: Trajectory,
         canvas: Canvas,
-        noise: EventNoise = EventNoise(),
+        noise: EventNoise = EventNoise(),  # noqa: B008
         likelihood: Likelihood = cauchy,
     ) -> None:
         """`pixels` are those that count, silent ones too."""
         self._canvas, self._likelihood, self.noise = canvas, likelihood, noise
         width = pixels.shape[1]
-        codes = events.y.astype(np.int64) * width + events.x
-        order = np.flatnonzero(pixels.ravel()[codes])
-        order = order[np.argsort(codes[order], kind="stable")]
-        codes, t_us, on = codes[order], events.t_us[order] - path.t_us[0], events.on[order]
-        knots_us, self._count = path.t_us - path.t_us[0], len(order)
+        order = np.lexsort((events.x, events.y))
+        codes = (events.y * np.int32(width) + events.x)[order]
+        order, codes = (values[pixels.ravel()[codes]] for values in (order, codes))
+        t_us, on, knots_us = events.t_us[order] - path.t_us[0], events.on[order], path.t_us - path.t_us[0]
 
-        follows = np.flatnonzero(codes[1:] == codes[:-1]) + 1
-        owners = 2 * (np.cumsum(np.diff(codes, prepend=codes[:1]) > 0)) + on
-        self._later, self._owners = tensor(follows, torch.int64), tensor(owners[follows], torch.int64)
-        self._earlier = self._later - 1
-        self._sizes = tensor(np.bincount(owners[follows], minlength=2 * int(pixels.sum()) + 2))
-        self._on, self._signs = tensor(on[follows]), tensor(2.0 * on[follows] - 1)
-
+        is_new = np.diff(codes, prepend=np.int32(-1)) > 0
+        later = np.flatnonzero(~is_new)
+        owners = (2 * np.cumsum(is_new, dtype=np.int32) + on)[later]
         looks_us = _look_times(knots_us, path.length_px, int(pixels.sum()))
-        look_codes, look_us, anchors, known, self._starts = _looks(codes, t_us, on, pixels, looks_us)
-        self._anchors, self._known = tensor(anchors, torch.int64), tensor(known)
-        silent = anchors >= len(order)
-        self._reach = tensor(1 + silent * min(1.0, 2 * noise.start))
+        look_codes, look_us, anchors, known, starts = _looks(codes, t_us, on, pixels, looks_us)
+        self._samples = Samples(
+            later=tensor(later, torch.int32),
+            owners=tensor(owners, torch.int32),
+            sizes=tensor(np.bincount(owners, minlength=2 * starts + 2)),
+            anchors=tensor(anchors, torch.int32),
+            known=tensor(known),
+            reach=tensor(1 + (anchors >= len(order)) * min(1.0, 2 * noise.start)),
+            starts=starts,
+        )
 
-        y, x = np.divmod(np.concatenate([codes, look_codes]), width)
+        y, x = np.divmod(np.concatenate([codes, look_codes], dtype=np.int32), np.int32(width))
         self._cells = canvas.scale * tensor([x - canvas.left, y - canvas.top])
         before, part = between_knots(knots_us, np.concatenate([t_us, look_us]))
         self._before, self._part = tensor(before, torch.int64), tensor(part)
@@ -98,51 +76,58 @@ class EventTerm:
 
     def __call__(self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None = None) -> Tensor:
         """With `knots_px` in place of the path's own, the path can be solved for too."""
-        misses, excess = self._misses(collected, thresholds, knots_px)
-        noise, zero = self.noise, misses.new_zeros(())
-        # A pixel's own threshold is unknown, so what all its misses share counts for less.
-        kept = noise.step / (noise.step**2 + self._sizes * noise.mismatch**2).sqrt()
-        shared = (1 - kept) * self._means(misses)
-        steps = self._likelihood(misses, shared.index_select(0, self._owners), noise.step)
-        starts = self._likelihood(excess[: self._starts], zero, noise.start)
-        return steps.sum() + starts.sum() + _Silence.apply(excess, self._reach)
+        levels = self._levels(collected, self._xy if knots_px is None else self._places(knots_px))
+        if self._likelihood is cauchy and not levels.is_cuda:
+            return event_cost.compiled_cost(levels, thresholds, self._samples, self.noise)
+        return event_cost.cost(levels, thresholds, self._samples, self.noise, self._likelihood)
 
-    def measure_noise(
+    def measure(
         self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None = None
-    ) -> EventNoise:
-        misses, excess = self._misses(collected, thresholds, knots_px)
-        means, sizes = self._means(misses), self._sizes[self._owners]
-        within = ((misses - means[self._owners]) * (sizes / (sizes - 1)).sqrt())[sizes > 1]
+    ) -> tuple[EventNoise, float]:
+        """The noise that the misses show, and the share of steps that miss by over half a threshold."""
+        levels = self._levels(collected, self._xy if knots_px is None else self._places(knots_px))
+        samples = self._samples
+        misses, excess = misses_of(levels, thresholds, samples)
+        unexplained = float((misses.abs() > 0.5).sum()) / max(len(misses), 1)
+        means, every = owners_means(misses, samples), len(misses) // MOST_MEASURED + 1
+        owners = samples.owners[::every]
+        sizes = samples.sizes[owners]
+        within = ((misses[::every] - means[owners]) * (sizes / (sizes - 1)).sqrt())[sizes > 1]
         if len(within) < 100:
-            return self.noise
+            return self.noise, unexplained
         step = float(np.clip(_spread(within), LEAST_SD, MOST_SD))
-        often = self._sizes > 1
-        variance = _spread(means[often]) ** 2 - step**2 * float((1 / self._sizes[often]).mean())
+        often = samples.sizes > 1
+        variance = _spread(means[often]) ** 2 - step**2 * float((1 / samples.sizes[often]).mean())
         mismatch = float(np.sqrt(np.clip(variance, 0, MOST_MISMATCH**2)))
-        start = np.clip(1.5 * _spread(excess[: self._starts]), np.hypot(step, mismatch), 1)
-        return EventNoise(step, mismatch, float(start))
+        start = np.clip(1.5 * _spread(excess[: samples.starts]), np.hypot(step, mismatch), 1)
+        return EventNoise(step, mismatch, float(start)), unexplained
 
-    def unexplained(self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None = None) -> float:
-        """The share of steps that miss by over half a threshold."""
-        return float((self._misses(collected, thresholds, knots_px)[0].abs() > 0.5).sum()) / max(
-            len(self._later), 1
-        )
+    def curvatures(self, threshold: float) -> list[Curvature]:
+        """In the logarithm of what is collected: of the steps, and of the silences."""
+        later, anchors, count = self._samples.later, self._samples.anchors, self._xy.shape[1]
+        looks = torch.arange(count - len(anchors), count, device=anchors.device)
+        return [
+            self._curvature(later, later - 1, (threshold * self.noise.step) ** -2),
+            self._curvature(looks, anchors, event_cost.PULL / threshold**2),
+        ]
 
-    def curvature(self, threshold: float) -> NDArray[Any]:
-        """The second derivative at each spatial frequency, were the events spread evenly."""
-        some, (height, width) = self._later[:: max(len(self._later) // 20_000, 1)], self._canvas.shape
-        x, y = array(self._xy[:, some] - self._xy[:, some - 1])
-        lags = splat(np.full(len(x), 1 / max(len(x), 1)), x + width // 2, y + height // 2, (height, width))
-        alike = fft.rfft2(fft.ifftshift(lags)).real * spline_transfer((height, width))
-        weight = len(self._later) / self.noise.step**2 / (height * width * threshold**2)
-        return weight * (2 - 2 * alike).clip(0)
+    def _curvature(self, samples: Tensor, others: Tensor, weight: float) -> Curvature:
+        """Of the differences between pairs of samples, were their spacings alike everywhere."""
+        height, width = shape = self._canvas.shape
+        every = 2 * len(samples) // (height * width) + 1
+        first, second = (array(self._xy.index_select(1, some[::every])) for some in (samples, others))
+        (x, y), (across, down) = (first + second) / 2, first - second
+        shares = np.full(len(x), 1 / max(len(x), 1))
+        lags = splat(shares, across + width // 2, down + height // 2, shape)
+        alike = fft.rfft2(fft.ifftshift(lags)).real * array(self._spline)
+        return Curvature(splat(shares * len(samples) * weight, x, y, shape), (2 - 2 * alike).clip(0))
 
     def path_curvature(self, collected: Tensor, threshold: float, knots: int) -> NDArray[Any]:
         """Gauss-Newton's second derivative in the knots, indexed [2 x knot + axis] twice."""
         xy = self._xy.clone().requires_grad_()
         (slopes,) = torch.autograd.grad(self._levels(collected, xy).sum(), xy)
-        every = max(len(self._later) // (300 * knots), 1)
-        later = array(self._later[::every])
+        every = max(len(self._samples.later) // (300 * knots), 1)
+        later = array(self._samples.later[::every])
         ends = np.array([later, later - 1])  # [end, pair]
         before, part = array(self._before)[ends], array(self._part)[ends]
         pulls = array(slopes)[:, ends] * [[1], [-1]] * self._canvas.scale / (threshold * self.noise.step)
@@ -167,24 +152,6 @@ class EventTerm:
             for axis in knots
         ]
         return self._cells - torch.stack(moved)
-
-    def _misses(
-        self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """In thresholds: how far each step is from one, and how far each look is from the pixel's reference."""
-        xy = self._xy if knots_px is None else self._places(knots_px)
-        levels = self._levels(collected, xy)
-        off, on = 1 / thresholds
-        fired, looked = levels.split([self._count, len(levels) - self._count])
-        steps = fired.diff().index_select(0, self._earlier)
-        excess = (looked - levels.index_select(0, self._anchors)) * (off * on).sqrt()
-        return steps * (off + (on - off) * self._on) - self._signs, excess + self._known
-
-    def _means(self, misses: Tensor) -> Tensor:
-        """Of each pixel and polarity. What all pixels share is no mismatch: a flat picture would explain it."""
-        sums = torch.zeros_like(self._sizes).index_add(0, self._owners, misses.clamp(-0.6, 0.6)).view(-1, 2)
-        sizes = self._sizes.view(-1, 2)
-        return (sums / sizes.clamp(min=1) - sums.sum(0) / sizes.sum(0).clamp(min=1)).flatten()
 
 
 def _spread(values: Tensor) -> float:

@@ -12,12 +12,14 @@ from torch import Tensor
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import Likelihood, cauchy, l2
-from evrig.analysis.superres.event_term import EventNoise, EventTerm
+from evrig.analysis.superres.event_cost import EventNoise
+from evrig.analysis.superres.event_term import EventTerm
 from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.image_prior import ImagePrior, local_slopes
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.motion import bends
 from evrig.analysis.superres.operators import Lens, aperture, pixel_transfer
+from evrig.analysis.superres.preconditioner import Curvature, Preconditioner
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
 BEND_PX = 0.1
@@ -96,8 +98,8 @@ class Fit:
         self._prior = ImagePrior(canvas, _expected_slopes(data, start), model.smoothing)
 
     def run(self, steps: int) -> Estimate:
-        log_image = tensor(self.start.log_image)
-        image = Unknown(log_image, self._prior.step(*self.curvatures(), log_image.exp()), longest=1.0)
+        step = Preconditioner([*self.curvatures(), self._prior.curvature()])
+        image = Unknown(tensor(self.start.log_image), step, longest=1.0)
         values, costs = solve(self.cost, {"image": image, **self.unknowns}, steps)
         log_image = self._log_image(values)
         return self.estimate(values, log_image, self.lens(log_image.exp()), costs)
@@ -133,6 +135,7 @@ class Fit:
             return found
         knots_px = values.get("path")
         collected = aperture(intensity, found.canvas.scale)
+        noise, unexplained = self.events.measure(collected, _thresholds(values), knots_px)
         return replace(
             found,
             path=found.path
@@ -140,16 +143,19 @@ class Fit:
             else Trajectory(found.path.t_us, array(knots_px).astype(float)),
             contrast=float(values["contrast"].exp()),
             on_over_off=float(values["ratio"].exp()),
-            noise=self.events.measure_noise(collected, _thresholds(values), knots_px),
-            unexplained=self.events.unexplained(collected, _thresholds(values), knots_px),
+            noise=noise,
+            unexplained=unexplained,
         )
 
-    def curvatures(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """At each spatial frequency: of the events in the log intensity, and of the frames in the intensity."""
-        canvas, passed = self.start.canvas, self.lens.transfer**2
-        box = np.abs(pixel_transfer(canvas.shape, canvas.scale)) ** 2
-        events = box * self.events.curvature(self.start.contrast) if self.events else 0
-        return passed * events, passed * (box * self.frames.curvature() if self.frames else 0)
+    def curvatures(self) -> list[Curvature]:
+        """Of the data terms, in the log picture."""
+        canvas = self.start.canvas
+        terms = self.events.curvatures(self.start.contrast) if self.events else []
+        if self.frames:
+            weights, spectrum = self.frames.curvature()
+            terms.append(Curvature(weights * np.exp(2 * self.start.log_image), spectrum))
+        passed = (self.lens.transfer * np.abs(pixel_transfer(canvas.shape, canvas.scale))) ** 2
+        return [Curvature(weights, passed * spectrum) for weights, spectrum in terms]
 
     def _add_number(self, name: str, start: float, variance: float) -> None:
         self.unknowns[name] = Unknown(tensor(start).sum(), lambda slope: slope * variance, longest=0.2)

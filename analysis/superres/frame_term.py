@@ -13,6 +13,7 @@ from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import Likelihood, l2
 from evrig.analysis.superres.measurement import Measurement, exposed_places
 from evrig.analysis.superres.operators import Exposure
+from evrig.analysis.superres.preconditioner import Curvature
 
 MODEL_ERROR = 0.003  # of the mean
 
@@ -80,14 +81,14 @@ class FrameTerm:
         """With which the frames fix a factor on the picture's contrast."""
         return self.sd**2 / float(((self.seen - 1).square() * self.known).sum() + self.sd**2)
 
-    def curvature(self) -> NDArray[Any]:
-        """The second derivative at each spatial frequency, without its narrow gaps."""
+    def curvature(self) -> Curvature:
+        """In what is collected, without the narrow gaps of its spectrum."""
         shape = self._canvas.shape
         passed = np.mean(
             [np.abs(fft.rfft2(exposure.kernel, shape)) ** 2 for exposure in self._exposures], axis=0
         )
-        weight = float(self.known.sum()) / self.sd**2 / (shape[0] * shape[1])
-        return weight * ndimage.gaussian_filter(passed, 1, mode=("wrap", "mirror"))
+        weights = self.spread(self.known).clip(0) / self.sd**2
+        return Curvature(weights, ndimage.gaussian_filter(passed, 1, mode=("wrap", "mirror")))
 
 
 def _noise_sd(images: NDArray[Any], where: NDArray[Any]) -> float:

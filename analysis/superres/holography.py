@@ -21,15 +21,10 @@ from evrig.analysis.superres.solver import Unknown, Values, solve
 PADDING = 0.2  # for what lies outside the field and sheds fringes into it
 FOCUS_SIDE_PX = 192
 FOCUS_STEPS, CANDIDATES, TRIAL_STEPS = 160, 4, 20
-ROUNDS = (
-    (0.03, np.inf),
-    (0.01, 0.2),
-    (0.003, 0.1),
-    (0.003, 0.1),
-)  # the priors' rounding, and what they spare
-ROUND_STEPS, JOINT_STEPS = 30, 60
+ROUNDS = (0.03, np.inf), (0.01, 0.2), (0.003, 0.1)  # the priors' rounding, and what they spare
+ROUND_STEPS, JOINT_ROUNDS, JOINT_STEPS = 30, 2, 45
 TV_WEIGHT, L1_WEIGHT = 0.02, 0.003
-JOINT_WEIGHT = 800  # of the priors, against data that count in units of their noise
+JOINT_WEIGHT = 1500  # of the priors, against data that count in units of their noise
 
 
 @dataclass(frozen=True)
@@ -133,7 +128,6 @@ def retrieve(
         values, _ = whole.improve(values, sizes, ROUND_STEPS, refocus=distance_px is None)
 
     fit, distance = Fit(data, found, model), values["distance"]
-    prior = whole.prior(values["field"], *ROUNDS[-1])
     # Thresholds and floor stay as they are: this prior would pay for a fainter object with lower ones.
     numbers = {name: unknown.start for name, unknown in fit.unknowns.items()}
 
@@ -142,13 +136,16 @@ def retrieve(
             min=1e-4
         )
 
-    def cost(values: Values) -> Tensor:
+    def cost(prior: Callable[[Tensor], Tensor], values: Values) -> Tensor:
         intensity = fit.lens(felt(values["field"]))
         return fit.data_cost(intensity, numbers) + JOINT_WEIGHT * prior(values["field"])
 
-    ease = 1 / (4 * float(np.add(*fit.curvatures()).max()))
-    field = Unknown(values["field"], partial(torch.mul, other=ease))
-    values, costs = solve(cost, {"field": field}, JOINT_STEPS)
+    ease = 1 / (4 * float(np.max(sum(term.weights.mean() * term.spectrum for term in fit.curvatures()))))
+    for _ in range(JOINT_ROUNDS):
+        field = Unknown(values["field"], partial(torch.mul, other=ease))
+        values, costs = solve(
+            partial(cost, whole.prior(field.start, *ROUNDS[-1])), {"field": field}, JOINT_STEPS
+        )
     intensity = felt(values["field"])
     real, imaginary = np.moveaxis(array(values["field"][whole.inside]), -1, 0)
     level = np.median(real) + 1j * np.median(imaginary)  # the phase of the whole is arbitrary

@@ -1,6 +1,5 @@
-"""The prior on the log picture, and the solver's guess at the curvature, which follows the same map."""
+"""The prior on the log picture."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from evrig.analysis.superres.canvas import Canvas, tensor
+from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import laplacian, sparsity, total_variation
-from evrig.analysis.superres.operators import convolve
+from evrig.analysis.superres.preconditioner import Curvature
 
 TV_SHARE = 0.25  # beside the L1 norm of the Laplacian
 LEAST_SLOPE = 0.1  # thresholds per sensor pixel
@@ -27,20 +26,13 @@ class ImagePrior:
 
     def __init__(self, canvas: Canvas, slopes: NDArray[Any], smoothing: float) -> None:
         self._canvas, self._slopes = canvas, tensor(slopes)
-        self._weight = smoothing / canvas.scale**2
-        self._weights = self._weight / self._slopes
+        self._weights = smoothing / canvas.scale**2 / self._slopes
 
     def __call__(self, log_image: Tensor) -> Tensor:
         first = total_variation(log_image, self._slopes, self._weights)
         return TV_SHARE * first + sparsity(laplacian(log_image), self._slopes, self._weights)
 
-    def step(self, events: NDArray[Any], frames: NDArray[Any], light: Tensor) -> Callable[[Tensor], Tensor]:
-        """From the mean curvatures of the two data terms at each frequency.
-
-        Every term is nearly a convolution, so one division of the spectrum nearly solves the problem.
-        """
+    def curvature(self) -> Curvature:
         across, down = self._canvas.frequencies()
         squares = 4 * np.sin(np.pi * across) ** 2 + 4 * np.sin(np.pi * down) ** 2 + 1e-3
-        prior = self._weight * (TV_SHARE + squares) * squares * float(self._slopes.pow(-2).mean())
-        transfer = tensor(1 / (events + frames * float(light.square().mean()) + prior))
-        return lambda slope: convolve(slope, transfer)
+        return Curvature(array(self._weights / self._slopes), (TV_SHARE + squares) * squares)

@@ -8,13 +8,13 @@ from skimage.measure import block_reduce
 
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
-from evrig.analysis.superres.event_term import EventNoise
+from evrig.analysis.superres.event_cost import EventNoise
 from evrig.analysis.superres.fitting import Estimate, Fit, Model
 from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.measurement import Measurement, filled
 
 EVENTS_PER_KNOT = 2000
-FIRST_STEPS, PATH_STEPS, FINE_STEPS = 12, 20, (25, 30)
+FIRST_STEPS, PATH_STEPS, FINE_STEPS, FINER_STEPS = 12, 20, 12, 30
 SETTLED_PX = {1: 0.3, 2: 0.02}  # by scale: a round that moves the path less is the last
 MOST_PATH_ROUNDS = 4
 FEWEST_KNOTS = 30
@@ -60,10 +60,11 @@ def _denser(path: Trajectory) -> Trajectory:
 
 
 def first_picture(data: Measurement, known: Estimate, model: Model) -> Estimate:
-    """From the events alone, on the sensor's own grid, with the path and the noise that are known."""
+    """From the events alone, on the sensor's own grid, with the path and the mismatch that are known."""
     start = replace(flat_start(data, known.path, known.contrast), on_over_off=known.on_over_off)
     found = Fit(replace(data, frames=[]), start, model).run(FIRST_STEPS)
-    return replace(found, noise=known.noise if known.costs else EventNoise())
+    # The next round starts far off, and under a narrow Cauchy likelihood most events would hardly pull.
+    return replace(found, noise=known.noise._replace(step=EventNoise().step))
 
 
 def scaled_to_frames(data: Measurement, estimate: Estimate, model: Model) -> Estimate:
@@ -96,9 +97,8 @@ def scaled_to_frames(data: Measurement, estimate: Estimate, model: Model) -> Est
 
 def fine_picture(data: Measurement, estimate: Estimate, model: Model, scale: int) -> Estimate:
     """The second round has priors and noise that the first has measured."""
-    for steps, round_scale in zip(FINE_STEPS, (min(scale, 2), scale), strict=True):
-        estimate = Fit(data, estimate.on_canvas(data, round_scale), model).run(steps)
-    return estimate
+    estimate = Fit(data, estimate.on_canvas(data, min(scale, 2)), model).run(FINE_STEPS)
+    return Fit(data, estimate.on_canvas(data, scale), model).run(FINE_STEPS if scale <= 2 else FINER_STEPS)
 
 
 def picture(data: Measurement, first: Estimate, model: Model, scale: int) -> Estimate:
