@@ -9,6 +9,7 @@ from evrig.analysis.bounds import cramer_rao, throughput
 from evrig.analysis.bounds.polarity import Comparator
 from evrig.analysis.characterization.statistics import SETTING, ZERO_EVENTS_BOUND
 from evrig.analysis.figures import Plot, Series
+from evrig.analysis.planner.theory import budget_plot, polarity_plots
 from evrig.analysis.result import Result
 from evrig.recordings.run import Run
 
@@ -122,3 +123,5 @@ def add_comparison(result: Result, run: Run, measured: Result, params: "Planner"
             True,
         )
     )
+    budget = budget_plot(params.bandwidth_msamples_s * 1e6, sensor[0], own["events_per_s"])
+    result.figures += [budget, *polarity_plots(pixel)]
