@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from evrig.analysis.kernels.stated import SETTLE_S, settled_span_us
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant, Periodic
 from evrig.protocols.exposure import auto_exposure_s
@@ -17,7 +18,7 @@ from evrig.recordings.recording import Recording
 
 PLACES = ((0, 0), (-1, -1), (1, -1), (1, 1), (-1, 1))
 FLICKER_HZ, FLICKER_RATIO = 20, 2
-SETTLING_S, FLICKER_S, FRAME_S = 0.1, 0.2, 0.1
+FLICKER_S, FRAME_S = 0.2, 0.1
 
 
 class RegisterCameras(Parameters):
@@ -48,7 +49,7 @@ def register_cameras(rig: Rig, params: RegisterCameras) -> None:
         elif number > 1:
             rig.ask(f"Move the object towards corner {number - 1} of 4, keeping it whole in both cameras.")
         steady = Timeline(duration_s=FRAME_S, led=Constant(level_a=current_a), sync_period_s=FRAME_S)
-        timeline, tags = Timeline(duration_s=SETTLING_S + FLICKER_S, led=flicker), {"settle_s": SETTLING_S}
+        timeline, tags = Timeline(duration_s=SETTLE_S + FLICKER_S, led=flicker), {"settle_s": SETTLE_S}
         frame = rig.record(f"frame-{number}", steady, events=False, frames=exposure)
         seen.append((frame, rig.record(f"events-{number}", timeline, tags=tags, repeatable=True)))
     if home_um:
@@ -62,7 +63,6 @@ def _fit(rig: Rig, seen: list[tuple[Recording, Recording]], worst_px: float) -> 
     from evrig.analysis.kernels.binning import count_image
     from evrig.analysis.kernels.frames import mean_frame
     from evrig.analysis.kernels.spots import bright_spot
-    from evrig.analysis.kernels.stated import settled_span_us
 
     points = []
     for number, (frames, events) in enumerate(seen, 1):

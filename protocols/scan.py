@@ -1,17 +1,18 @@
 """Move the stage along a path while the cameras record."""
 
 import math
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from evrig.analysis.kernels.stated import SETTLE_S
 from evrig.analysis.superres import Setup
 from evrig.instruments.interfaces import Readout
 from evrig.instruments.timeline import Timeline
 from evrig.instruments.waveforms import Constant
 from evrig.protocols.exposure import frames_as_asked
+from evrig.protocols.register_cameras import registration_tags
 from evrig.protocols.rig import Rig
 from evrig.recordings.errors import BadInput
 from evrig.recordings.parameters import ADVANCED, Parameters, used_with
@@ -24,22 +25,19 @@ Point = tuple[float, float]
 class Usual(NamedTuple):
     """What suits an analysis, wherever the user leaves a field empty."""
 
-    specimen: str | Mapping[str, Any]
+    specimen: str
     path_um: tuple[Point, ...]
     speed_mm_s: float
     frame_rate_hz: float
-    settle_s: float = 0  # the stage waits while the light coming on floods the event camera
 
 
-USUAL_BY_ANALYSIS = {
-    "beads": Usual("beads", ((-110, 0), (110, 0)), 2.2, 20, settle_s=0.06),
-}
+BEADS = Usual("beads", ((-110, 0), (110, 0)), 2.2, 20)
 # A loop some pixels wide meets edges of every direction. It is slow, so that dim pixels keep up.
 LOOP_UM = ((-1, -3), (2.5, -2), (3, 1.5), (-0.5, 3), (-3, 0.5), (-1, -3))
 SUPERRES_BY_SETUP = {
-    "inspection": Usual("target", LOOP_UM, 0.03, 10, settle_s=0.1),
-    "screening": Usual("tissue", LOOP_UM, 0.03, 4, settle_s=0.1),
-    "holography": Usual("hologram", LOOP_UM, 0.03, 4, settle_s=0.1),
+    "inspection": Usual("target", LOOP_UM, 0.03, 10),
+    "screening": Usual("tissue", LOOP_UM, 0.03, 4),
+    "holography": Usual("hologram", LOOP_UM, 0.03, 4),
 }
 
 
@@ -90,10 +88,10 @@ class Scan(Parameters):
     def usual(self) -> Usual:
         if self.analysis.strip().lower() == "superres":
             return SUPERRES_BY_SETUP[self.setup or "screening"]
-        return USUAL_BY_ANALYSIS.get(self.analysis.strip().lower(), USUAL_BY_ANALYSIS["beads"])
+        return BEADS
 
     @property
-    def specimen(self) -> str | Mapping[str, Any]:
+    def specimen(self) -> str:
         return self.usual.specimen
 
 
@@ -104,8 +102,7 @@ def scan(rig: Rig, params: Scan) -> None:
     rig.use("stage")
     _check_speed(rig, speed_mm_s)
     margin_ms = (0 if rig.file.simulated else 100) if params.margin_ms is None else params.margin_ms
-    settle_s = params.usual.settle_s
-    duration_s = settle_s + sum(math.dist(*leg) / speed_mm_s + margin_ms for leg in pairwise(path_um)) / 1000
+    duration_s = SETTLE_S + sum(math.dist(*leg) / speed_mm_s + margin_ms for leg in pairwise(path_um)) / 1000
     period_s = min(1 / (params.frame_rate_hz or params.usual.frame_rate_hz), duration_s)
     current_a = rig.file.current_a(params.excitation_mw_mm2)
     timeline = Timeline(duration_s=duration_s, led=Constant(level_a=current_a), sync_period_s=period_s)
@@ -121,7 +118,9 @@ def scan(rig: Rig, params: Scan) -> None:
     frames = None
     if params.cameras != "events":
         frames = frames_as_asked(rig, timeline, params.exposure_ms, params.frame_region)
-    driver = _Driver(rig, waypoints_um, speed_mm_s * 1000, settle_s)
+    tags = {"path_um": path_um, "speed_mm_s": speed_mm_s, "home_um": (home_x, home_y), "settle_s": SETTLE_S}
+    tags |= registration_tags(rig) if params.cameras == "both" else {}
+    driver = _Driver(rig, waypoints_um, speed_mm_s * 1000)
     try:
         rig.move_stage(*waypoints_um[0])
         rig.record(
@@ -130,12 +129,7 @@ def scan(rig: Rig, params: Scan) -> None:
             events=params.cameras != "frames",
             frames=frames,
             threshold=params.threshold,
-            tags={
-                "path_um": path_um,
-                "speed_mm_s": speed_mm_s,
-                "home_um": (home_x, home_y),
-                "settle_s": settle_s,
-            },
+            tags=tags,
             watch=driver.drive,
         )
         if driver.is_late():
@@ -163,12 +157,12 @@ def _check_travel(rig: Rig, waypoints_um: list[Point]) -> None:
 class _Driver:
     """Sends the stage to each waypoint as soon as it has reached the one before."""
 
-    def __init__(self, rig: Rig, waypoints_um: list[Point], speed_um_s: float, settle_s: float) -> None:
+    def __init__(self, rig: Rig, waypoints_um: list[Point], speed_um_s: float) -> None:
         self._rig = rig
         self._legs = list(pairwise(waypoints_um))[::-1]
         self._speed_um_s = speed_um_s
         self._driven = False  # not in a rehearsal, nor where a resumed run skips the step
-        self._due_s = settle_s  # of the next move, from the recording's start
+        self._due_s = SETTLE_S  # of the next move; the first waits while the light floods the event camera
 
     def drive(self, elapsed_s: float, readout: Readout) -> None:
         clock, stage = self._rig.devices.clock, self._rig.devices.stage

@@ -1,11 +1,9 @@
 """The beads analysis, from a recording to its numbers and tables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from evrig.analysis.beads import panels
+from evrig.analysis.beads import Beads, panels
 from evrig.analysis.beads.fitting import Track, paired, straight_runs
 from evrig.analysis.beads.fronts import TIME, Clusterer, X, Y
 from evrig.analysis.beads.linking import Linker
@@ -18,10 +16,6 @@ from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
 
-if TYPE_CHECKING:
-    from evrig.analysis.beads import Beads
-
-SMALLEST_PX = 3.0  # the optics blur a smaller bead to about this
 STAGE_TOLERANCE = 0.05
 TRACK_COLUMNS = [
     "track", "speed_mm_s", "error_mm_s", "vx_mm_s", "vy_mm_s", "start_s", "stop_s", "x0", "y0", "x1", "y1",
@@ -29,15 +23,11 @@ TRACK_COLUMNS = [
 ]  # fmt: skip
 
 
-def measure(recording: Recording, params: "Beads") -> Result:
+def measure(recording: Recording, params: Beads) -> Result:
     if not (recording.metadata.events or recording.counts.events):
         raise BadInput(f"beads are tracked in events, and {recording.path} holds none")
     um_per_px = pixel_size_um(params.um_per_px, recording.metadata.events)
-    diameter_px = max(params.diameter_um / um_per_px, SMALLEST_PX)
-    if diameter_px > min(recording.shape):
-        raise BadInput(
-            f"a bead would be {diameter_px:.0f} px wide, more than the image; check diameter_um and um_per_px"
-        )
+    diameter_px = params.diameter_px(um_per_px, recording.shape)
     start_us, stop_us = settled_span_us(recording)
     total = count_image(recording.events(start_us, stop_us), recording.shape).sum(axis=0)
     hot = hot_pixels(total, (stop_us - start_us) / 1e6)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from evrig.analysis.calcium.cells import blob_diameter_px
 from evrig.analysis.calcium.trains import Array, Pixels
-from evrig.analysis.kernels.affine import Matrix, shift, warp_image
-from evrig.analysis.kernels.alignment import align
+from evrig.analysis.kernels.affine import Matrix, scale_of, warp_image
+from evrig.analysis.kernels.alignment import align, refine, stored_map
 from evrig.analysis.kernels.frames import dark_counts
 from evrig.analysis.kernels.roi_traces import frame_means
 from evrig.recordings.data import grey
@@ -92,7 +92,7 @@ def register(recording: Recording, frames_sd: Array, events_sd: Array) -> tuple[
     source, target = (
         np.maximum(image - np.median(image), 0).astype("f4") for image in (frames_sd, events_sd)
     )
-    stored = _stored_map(recording)
+    stored = stored_map(recording)
     calibrated = None if stored is None else (stored, "register-cameras", _match(source, target, stored))
     if calibrated and calibrated[2] >= GOOD_MATCH:
         return calibrated
@@ -105,7 +105,9 @@ def register(recording: Recording, frames_sd: Array, events_sd: Array) -> tuple[
         guess = blob_diameter_px(target) / blob_diameter_px(ndimage.zoom(source, zoom, order=1)) * zoom
         scales = guess * np.geomspace(0.75, 1.33, 9)
     matrix, _ = max((align(source, target, scale) for scale in scales), key=lambda found: found[1])
-    matrix = _refined(source, target, matrix)
+    # The magnification is not quite as stated.
+    smooth = ndimage.gaussian_filter(source, 1.5 / scale_of(matrix))
+    matrix, _ = refine(smooth, target, matrix, smooth > smooth.max() / 10)
     # A camera may have been knocked since the calibration, but only a clearly better match says so.
     if (match := _match(source, target, matrix)) >= max(
         LEAST_MATCH, calibrated[2] + 0.2 if calibrated else 0
@@ -114,45 +116,9 @@ def register(recording: Recording, frames_sd: Array, events_sd: Array) -> tuple[
     return calibrated
 
 
-def _stored_map(recording: Recording) -> Matrix | None:
-    tags, frames, to_cut = recording.metadata.tags, recording.metadata.frames, np.eye(3)
-    while "cut_from" in tags:
-        left, top, *_ = tags["cut_from"]["region"]
-        to_cut, tags = to_cut @ shift(-left, -top), tags["cut_from"]["tags"]
-    if frames is None or "frames_to_events" not in tags:
-        return None
-    return to_cut @ np.array(tags["frames_to_events"]) @ shift(frames.region.x, frames.region.y)
-
-
 def _match(source: Array, target: Array, matrix: Matrix) -> float:
     seen = warp_image(np.ones_like(source), matrix, target.shape) > 0.99
     pair = warp_image(source, matrix, target.shape)[seen], target[seen]
     return (
         float(np.asarray(np.corrcoef(pair))[0, 1]) if seen.any() and all(np.ptp(each) for each in pair) else 0
     )
-
-
-def _refined(source: Array, target: Array, matrix: Matrix) -> Matrix:
-    """All six numbers, for a magnification that is not quite as stated. One or two blobs leave them as they are."""
-    laid = ndimage.gaussian_filter(warp_image(source, matrix, target.shape), 1.5)
-    points = np.argwhere(laid > laid.max() / 10)
-    if len(points) < 20:
-        return matrix
-    points = points[:: len(points) // 8000 + 1]
-    middle, values = points.mean(axis=0), laid[*points.T]
-    design = np.column_stack([(points - middle) / max(target.shape), np.ones(len(points))])
-
-    def misses(moves: Array) -> Array:
-        found = ndimage.map_coordinates(
-            target, (points + design @ moves.reshape(3, 2)).T, float, 1, "nearest"
-        )
-        found = (found - found.mean()) / (found.std() + 1e-12) - (values - values.mean()) / (
-            values.std() + 1e-12
-        )
-        return np.concatenate([found, 0.3 * moves[:4]])
-
-    moves = optimize.least_squares(misses, np.zeros(6), max_nfev=20).x.reshape(3, 2)
-    nudge = np.eye(3)
-    nudge[:2, :2] += moves[1::-1, ::-1].T / max(target.shape)
-    nudge[:2, 2] = moves[2, ::-1]
-    return shift(*middle[::-1]) @ nudge @ shift(*-middle[::-1]) @ matrix

@@ -8,14 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evrig.analysis.flow import kymographs
+from evrig.analysis.flow import LEAST_FRAMES, Flow, kymographs
 from evrig.analysis.flow.lines import Points, Sampler, resampled
 from evrig.analysis.flow.tracing import Trace, trace_lines
 from evrig.analysis.kernels.affine import map_points, scale_of
-from evrig.analysis.kernels.alignment import align
+from evrig.analysis.kernels.alignment import Alignment, align, around_lit, refine, stored_map
 from evrig.recordings.recording import Recording
 
-LEAST_FRAMES = 16
 LEAST_MATCH = 0.6
 USUAL_SPACING_UM = 15
 STRETCH_S = 0.5
@@ -50,15 +49,14 @@ def compare(
     traces: list[Trace],
     pictures: tuple[NDArray[Any], NDArray[Any]],
     um_per_px: float,
-    width_px: float,
-    window_ms: float,
+    params: Flow,
 ) -> Comparison | str:
     """Or else the reason why they cannot be compared. `pictures` show where the events and the frames change."""
     if recording.frame_count < LEAST_FRAMES:
         return f"there are under {LEAST_FRAMES} of them"
     events, frames = recording.metadata.events, recording.metadata.frames
     if events and frames and events.um_per_px and frames.um_per_px:
-        matrix, match = align(_ridges(pictures[0]), _ridges(pictures[1]), events.um_per_px / frames.um_per_px)
+        matrix, match = _to_frames(recording, pictures, events.um_per_px / frames.um_per_px)
         if match < LEAST_MATCH:
             return f"their vessels do not match those of the events (correlation {match:.2f})"
     elif pictures[1].shape == recording.shape:  # one sensor makes both
@@ -67,10 +65,9 @@ def compare(
         return "the recording does not state both cameras' pixel sizes"
     scale = scale_of(matrix)
     mapped = [resampled(map_points(matrix, points)) for points in lines]
-    source = kymographs.of_frames(
-        recording, Sampler(mapped, pictures[1].shape, width_px * scale), um_per_px / scale
-    )
-    theirs = trace_lines(source, window_ms, traces[0].excerpt_s)
+    sampler = Sampler(mapped, pictures[1].shape, params.width_px * scale)
+    source = kymographs.of_frames(recording, sampler, um_per_px / scale, params.fastest_mm_s)
+    theirs = trace_lines(source, params.window_ms, traces[0].excerpt_s)
     rows = [
         (number, *pair, _is_aliased(ours, source.row_s))
         for number, (ours, other) in enumerate(zip(traces, theirs, strict=True), 1)
@@ -79,6 +76,16 @@ def compare(
     return Comparison(
         mapped, theirs, pd.DataFrame(rows, columns=COLUMNS).astype({"aliased": bool}), um_per_px / scale
     )
+
+
+def _to_frames(recording: Recording, pictures: tuple[NDArray[Any], NDArray[Any]], scale: float) -> Alignment:
+    """A camera may have been knocked since it was registered, so the pictures have the last word."""
+    events, frames = map(_ridges, pictures)
+    if (stored := stored_map(recording)) is not None:
+        found = refine(events, frames, np.linalg.inv(stored).astype(float), around_lit(events), rigid=True)
+        if found.match >= LEAST_MATCH:
+            return found
+    return align(events, frames, scale)
 
 
 def _is_aliased(events: Trace, frame_s: float) -> bool:

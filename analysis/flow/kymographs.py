@@ -29,6 +29,7 @@ class Kymographs:
     first_s: float  # when the first row begins
     um_per_px: float
     of_events: bool  # rows then hold changes of brightness
+    fastest_mm_s: float = 0  # of frames, in which flow up to this speed must not pass for a slower one
 
 
 def event_row_us(events: Events) -> int:
@@ -67,7 +68,7 @@ def of_events(
     return Kymographs(blocks(), sampler.spans, sampler.gains, rows, row_us / 1e6, 0, um_per_px, True)
 
 
-def of_frames(recording: Recording, sampler: Sampler, um_per_px: float) -> Kymographs:
+def of_frames(recording: Recording, sampler: Sampler, um_per_px: float, fastest_mm_s: float) -> Kymographs:
     """A dropped frame keeps its place, filled with the mean of those before, so that streaks stay straight."""
     times_s = frame_times_s(recording)
     steps = np.maximum(np.rint(np.diff(times_s) / np.median(np.diff(times_s))), 1)
@@ -82,10 +83,12 @@ def of_frames(recording: Recording, sampler: Sampler, um_per_px: float) -> Kymog
             yield np.vstack([row, *[total / count] * int(step - 1)], dtype=np.float32)
 
     rows, first_s = int(steps.sum()) + 1, float(times_s[0] - row_s / 2)
-    return Kymographs(blocks(), sampler.spans, sampler.gains, rows, row_s, first_s, um_per_px, False)
+    return Kymographs(
+        blocks(), sampler.spans, sampler.gains, rows, row_s, first_s, um_per_px, False, fastest_mm_s
+    )
 
 
-def of_line_scan(recording: Recording, line_ms: float, um_per_px: float) -> Kymographs:
+def of_line_scan(recording: Recording, line_ms: float, um_per_px: float, fastest_mm_s: float) -> Kymographs:
     """Time runs down the rows, and on from page to page."""
     if not MIN_COLUMNS <= recording.width <= MAX_COLUMNS:
         raise BadInput(
@@ -94,4 +97,6 @@ def of_line_scan(recording: Recording, line_ms: float, um_per_px: float) -> Kymo
         )
     blocks = (np.nan_to_num(image, posinf=0, neginf=0) for image in recording.images())
     rows, gains = recording.height * recording.frame_count, np.ones(recording.width, np.float32)
-    return Kymographs(blocks, [slice(0, recording.width)], gains, rows, line_ms / 1000, 0, um_per_px, False)
+    return Kymographs(
+        blocks, [slice(0, recording.width)], gains, rows, line_ms / 1000, 0, um_per_px, False, fastest_mm_s
+    )

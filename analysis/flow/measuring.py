@@ -1,33 +1,28 @@
 """The flow analysis, from a recording to its numbers and tables."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evrig.analysis.flow import kymographs, panels, pictures
-from evrig.analysis.flow.agreement import LEAST_FRAMES, USUAL_SPACING_UM, compare
+from evrig.analysis.flow import LEAST_FRAMES, Flow, kymographs, panels, pictures
+from evrig.analysis.flow.agreement import compare
 from evrig.analysis.flow.lines import Points, Sampler, corners, placed
 from evrig.analysis.flow.network import centre_lines
 from evrig.analysis.flow.overview import survey_events, survey_frames
 from evrig.analysis.flow.regions import flow_regions
 from evrig.analysis.flow.tables import tabulate
 from evrig.analysis.flow.tracing import Trace, trace_lines
-from evrig.analysis.kernels.stated import pixel_size_um
+from evrig.analysis.kernels.stated import pixel_size_um, settled_span_us
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.roi_files import read_lines, write_imagej
 
-if TYPE_CHECKING:
-    from evrig.analysis.flow import Flow
 
-FASTEST_CAPILLARY_MM_S = 3
-
-
-def measure(recording: Recording, params: "Flow") -> Result:
+def measure(recording: Recording, params: Flow) -> Result:
     if recording.metadata.events or recording.counts.events or not recording.frame_count:
         if params.line_ms:
             raise BadInput(f"line_ms is for a line scan, and {recording.path} holds events")
@@ -42,10 +37,11 @@ def measure(recording: Recording, params: "Flow") -> Result:
     return _of_frames(recording, params)
 
 
-def _of_events(recording: Recording, params: "Flow") -> Result:
+def _of_events(recording: Recording, params: Flow) -> Result:
     um_per_px = pixel_size_um(params.um_per_px, recording.metadata.events)
     drawn = placed(read_lines(params.lines), recording.shape) if params.lines else None
-    excerpt_s = _excerpt_s(params, recording.duration_s, recording.metadata.tags.get("settle_s", 0))
+    settle_s = (settled_span_us(recording)[0] - recording.span_us[0]) / 1e6
+    excerpt_s = _excerpt_s(params, recording.duration_s, settle_s)
     seen = survey_events(recording, lambda fraction: report_progress(0.25 * fraction))
     vessels = centre_lines(seen.accumulated, um_per_px)
     sampler = Sampler(drawn or vessels, recording.shape, params.width_px, seen.hot)
@@ -71,33 +67,27 @@ def _of_events(recording: Recording, params: "Flow") -> Result:
     return result
 
 
-def _of_frames(recording: Recording, params: "Flow") -> Result:
+def _of_frames(recording: Recording, params: Flow) -> Result:
     um_per_px = pixel_size_um(params.um_per_px, recording.metadata.frames)
     excerpt_s = _excerpt_s(params, recording.duration_s)
     mean, sd = survey_frames(recording)
     drawn = placed(read_lines(params.lines), mean.shape) if params.lines else None
     vessels = drawn or centre_lines(sd, um_per_px)
-    source = kymographs.of_frames(recording, Sampler(vessels, mean.shape, params.width_px), um_per_px)
+    sampler = Sampler(vessels, mean.shape, params.width_px)
+    source = kymographs.of_frames(recording, sampler, um_per_px, params.fastest_mm_s)
     lines, traces = _traced(source, drawn, vessels, params, excerpt_s)
     result = tabulate(source, lines, traces, params.stall_ms / 1000)
     result.images = {**result.images, "mean_frame": mean, "sd": sd}
-    safe_mm_s = USUAL_SPACING_UM / 2000 / source.row_s
-    if safe_mm_s < FASTEST_CAPILLARY_MM_S:
-        result.notes.append(
-            f"At {1 / source.row_s:.3g} frames/s, flow over {safe_mm_s:.2g} mm/s is aliased. "
-            "It may be missed, or where cells are evenly spaced, read too slow."
-        )
     result.figures += pictures.frame_overview(mean, sd, lines, um_per_px)
     _add_speeds(result, mean.shape, lines, traces, source)
     return result
 
 
-def _of_line_scan(recording: Recording, params: "Flow", line_ms: float) -> Result:
+def _of_line_scan(recording: Recording, params: Flow, line_ms: float) -> Result:
     if params.lines:
         raise BadInput("a line scan is one line already; give lines or line_ms, not both")
-    source = kymographs.of_line_scan(
-        recording, line_ms, pixel_size_um(params.um_per_px, recording.metadata.frames)
-    )
+    um_per_px = pixel_size_um(params.um_per_px, recording.metadata.frames)
+    source = kymographs.of_line_scan(recording, line_ms, um_per_px, params.fastest_mm_s)
     line = np.column_stack([np.arange(recording.width), np.zeros(recording.width)]).astype(float)
     lines, traces = _traced(source, [line], [], params, _excerpt_s(params, source.rows * source.row_s))
     result = tabulate(source, lines, traces, params.stall_ms / 1000)
@@ -107,7 +97,7 @@ def _of_line_scan(recording: Recording, params: "Flow", line_ms: float) -> Resul
     return result
 
 
-def _excerpt_s(params: "Flow", duration_s: float, settle_s: float = 0) -> tuple[float, float]:
+def _excerpt_s(params: Flow, duration_s: float, settle_s: float = 0) -> tuple[float, float]:
     middle_s = max((duration_s - params.show_s) / 2, min(settle_s, duration_s / 2))
     from_s = middle_s if params.show_from_s is None else params.show_from_s
     if from_s >= duration_s:
@@ -119,7 +109,7 @@ def _traced(
     source: kymographs.Kymographs,
     drawn: list[Points] | None,
     found: list[Points],
-    params: "Flow",
+    params: Flow,
     excerpt_s: tuple[float, float],
 ) -> tuple[list[Points], list[Trace]]:
     """Lines that were found are kept only where something flows, and point downstream."""
@@ -128,12 +118,12 @@ def _traced(
     )
     if drawn:
         return drawn, traces
-    flowing = [
-        (points, trace) if trace.mean_mm_s > 0 else (points[::-1], trace.reversed())
+    kept = [
+        (points[::-1], trace.reversed()) if trace.mean_mm_s < 0 else (points, trace)
         for points, trace in zip(found, traces, strict=True)
-        if trace.flowing.any()
+        if trace.flowing.any() or trace.aliased.any()
     ]
-    return [points for points, _ in flowing], [trace for _, trace in flowing]
+    return [points for points, _ in kept], [trace for _, trace in kept]
 
 
 def _add_speeds(
@@ -161,13 +151,11 @@ def _add_agreement(
     lines: list[Points],
     traces: list[Trace],
     activity: NDArray[Any],
-    params: "Flow",
+    params: Flow,
     um_per_px: float,
 ) -> None:
     mean, sd = survey_frames(recording)
-    comparison = compare(
-        recording, lines, traces, (activity, sd), um_per_px, params.width_px, params.window_ms
-    )
+    comparison = compare(recording, lines, traces, (activity, sd), um_per_px, params)
     if isinstance(comparison, str):
         result.notes.append(f"The frames were not compared with the events: {comparison}.")
         result.figures.insert(0, pictures.frame_picture(mean, [], recording))

@@ -41,7 +41,7 @@ def stalls_s(trace: Trace, shortest_s: float) -> Floats:
     if not trace.flowing.any():
         return np.empty((0, 2))
     energy = ndimage.median_filter(trace.energy, 5)
-    still = ~trace.flowing & (energy < STILL_SHARE * np.median(trace.energy[trace.flowing]))
+    still = ~(trace.flowing | trace.aliased) & (energy < STILL_SHARE * np.median(trace.energy[trace.flowing]))
     hops = np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2)
     spans_s = trace.time_s[0] + (hops - 0.5) * trace.hop_s
     return spans_s[spans_s[:, 1] - spans_s[:, 0] >= shortest_s - 1e-9]

@@ -54,10 +54,19 @@ def tabulate(source: Kymographs, lines: list[Points], traces: list[Trace], short
         result.numbers["kymographs_s"] = list(traces[0].excerpt_s)
     else:
         result.notes.append("No vessel with flow was found, so there is no speed.")
-    if still := vessels.line[vessels.speed_mm_s.isna()].tolist():
+    aliased = [number for number, trace in enumerate(traces, 1) if trace.aliased.sum() > trace.flowing.sum()]
+    if aliased:
+        result.notes.append(
+            f"Line {', '.join(map(str, aliased))} may be aliased, so speeds are left out: at {1 / source.row_s:.3g} "
+            "frames/s its cells cannot be told from their neighbours. Record faster, draw a longer line, or lower "
+            "fastest_mm_s if the flow is known to be slow."
+        )
+    if still := [line for line in vessels.line[vessels.speed_mm_s.isna()] if line not in aliased]:
         result.notes.append(
             f"No flow is seen along line {', '.join(map(str, still))}, so no speed is given there."
         )
+    if not source.of_events and (still or not traces):
+        result.notes[-1] += " Flow that is too fast for the frame rate looks the same as none."
     return result
 
 

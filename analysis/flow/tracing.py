@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evrig.analysis.flow.aliasing import is_aliased
 from evrig.analysis.flow.cells import cell_rows, site_level
 from evrig.analysis.flow.kymographs import Kymographs
 from evrig.analysis.flow.velocimetry import MARGIN_HOPS, streak_speeds
@@ -21,8 +22,6 @@ LEAST_HOP_ROWS = 4
 FLICKER_UM = 40  # over a longer line, what changes all along it at once is flicker and no cell
 LONGEST_STEP_UM = 4.0  # from row to row; with more, cells slip past uncounted
 COUNTING_CONFIDENCE = 0.45  # with less, noise passes for cells
-SLOW_ROW_S = 0.013  # frames further apart may match a cell with the next one,
-SLOW_MATCH = 0.7  # though less well than this
 SHOWN_ROW_S = 0.001
 Floats = NDArray[np.float64]
 
@@ -37,6 +36,7 @@ class Trace:
     confidence: Floats
     energy: Floats
     cells: Floats  # that pass the line's middle; NaN where they cannot be counted
+    aliased: NDArray[np.bool_]  # where streaks were seen, but the frames are too slow to tell their speed
     excerpt: NDArray[np.float32]  # of the kymograph, [time, place]
     excerpt_s: tuple[float, float]
 
@@ -87,8 +87,18 @@ def trace_lines(
     hop_s, mm_s = hop_rows * source.row_s, source.um_per_px / 1000 / source.row_s
     time_s = source.first_s + (np.arange(by_line.shape[-1]) + 0.5) * hop_s
     return [
-        Trace(time_s, hop_s, speeds * mm_s, confidence, energy, cells, excerpt.rows[:, span], excerpt.span_s)
-        for (speeds, confidence, energy, cells), span in zip(by_line, source.spans, strict=True)
+        Trace(
+            time_s,
+            hop_s,
+            speeds * mm_s,
+            sure,
+            energy,
+            cells,
+            aliased > 0,
+            excerpt.rows[:, span],
+            excerpt.span_s,
+        )
+        for (speeds, sure, energy, cells, aliased), span in zip(by_line, source.spans, strict=True)
     ]
 
 
@@ -96,7 +106,10 @@ def _measure(source: Kymographs, block: NDArray[Any], hop_rows: int, span: slice
     kymograph = np.multiply(block[:, span], source.gains[span], dtype=np.float32)
     if kymograph.shape[1] * source.um_per_px >= FLICKER_UM:
         kymograph -= kymograph.mean(axis=1, keepdims=True)
-    speeds = streak_speeds(kymograph, hop_rows, SLOW_MATCH * (source.row_s > SLOW_ROW_S))
+    speeds = streak_speeds(kymograph, hop_rows)
+    fastest_px = source.fastest_mm_s * 1000 * source.row_s / source.um_per_px
+    aliased = is_aliased(kymograph, speeds.px_per_row, hop_rows, fastest_px, source.um_per_px)
+    speeds.px_per_row[aliased], speeds.confidence[aliased] = np.nan, 0
     passing = cell_rows(site_level(kymograph, source.um_per_px, source.of_events), source.row_s)
     cells = np.bincount(passing // hop_rows, minlength=len(speeds.energy)).astype(float)
     found = np.isfinite(speeds.px_per_row)
@@ -105,7 +118,7 @@ def _measure(source: Kymographs, block: NDArray[Any], hop_rows: int, span: slice
         or np.median(speeds.confidence[found]) < COUNTING_CONFIDENCE
     ):
         cells[:] = np.nan
-    return np.array([*speeds, cells])
+    return np.array([*speeds, cells, aliased])
 
 
 def _with_margins(blocks: Iterator[NDArray[Any]], hop_rows: int) -> Iterator[tuple[NDArray[Any], int, slice]]:

@@ -31,18 +31,13 @@ class Speeds(NamedTuple):
     energy: NDArray[np.float64]  # how much the kymograph changes there
 
 
-def streak_speeds(kymograph: NDArray[Any], hop_rows: int, least_match: float = 0) -> Speeds:
-    """`kymograph` is [time, place], of signed event counts or of brightness.
-
-    Along a streak, the correlation must reach `least_match` of what the noise allows.
-    """
+def streak_speeds(kymograph: NDArray[Any], hop_rows: int) -> Speeds:
+    """`kymograph` is [time, place], of signed event counts or of brightness."""
     hops = -(-len(kymograph) // hop_rows)
     if len(kymograph) < max(LEAST_HOPS * hop_rows, 8) or kymograph.shape[1] < MIN_COLUMNS:
         return Speeds(np.full(hops, np.nan), np.zeros(hops), np.zeros(hops))
     rows = np.array(kymograph, np.float32)
     rows -= rows.mean(axis=0)  # what stands still
-    if least_match:
-        least_match *= 1 - np.diff(rows, 2).var() / (_smoothed(rows).var() + 1e-30)
     if rows.shape[1] < NARROW_COLUMNS:  # a streak may cross it in a row or two, so lags must be finer
         zoom, least_px, reach = NARROW_ZOOM, 2.0, rows.shape[1] - 1
         rows = ndimage.zoom(rows, (zoom, 1), mode="reflect", grid_mode=True)
@@ -57,9 +52,7 @@ def streak_speeds(kymograph: NDArray[Any], hop_rows: int, least_match: float = 0
     for pool, apart in ((SHORT_POOL, 2), (LONG_POOL, 0)):
         # A longer window must not carry a speed into a stall.
         wanted = np.isnan(speeds) & (energy > 0.3 * ndimage.convolve1d(energy, pool / pool.sum()))
-        _search(
-            lags, sums, moments, pool, wanted, rows.shape[1], least_px, float(least_match), speeds, confidence
-        )
+        _search(lags, sums, moments, pool, wanted, rows.shape[1], least_px, speeds, confidence)
         if apart:
             speeds[~_is_confirmed(speeds, apart)] = np.nan
     speeds[~_is_confirmed(speeds, 3)] = np.nan
@@ -98,7 +91,7 @@ def _smoothed(rows: Any) -> Any:
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _search(
     lags: Any, sums: Any, moments: Any, pool: Any, wanted: Any, columns: int, least_px: float,
-    least_match: float, speeds: Any, confidence: Any,
+    speeds: Any, confidence: Any,
 ) -> None:  # fmt: skip
     """Fills `speeds` and `confidence` where they are wanted and a streak is found."""
     width = sums.shape[3]
@@ -133,12 +126,8 @@ def _search(
         speed, score = _best_ray(lags, scores)
         if score >= LEAST_SCORE:
             for _ in range(2):  # the second time, with the lags that suit the better speed
-                speed, match, sure = _climb(lags, rho, samples, overlap, least_px, speed)
-            if (
-                sure >= LEAST_CONFIDENCE
-                and match >= least_match
-                and not _is_alias(lags, rho, samples, least_px, speed)
-            ):
+                speed, sure = _climb(lags, rho, samples, overlap, least_px, speed)
+            if sure >= LEAST_CONFIDENCE and not _is_alias(lags, rho, samples, least_px, speed):
                 speeds[hop], confidence[hop] = speed, min(sure, 1.0)
 
 
@@ -165,8 +154,8 @@ def _best_ray(lags: Any, scores: Any) -> tuple[float, float]:
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _climb(
     lags: Any, rho: Any, samples: Any, overlap: Any, least_px: float, speed: float
-) -> tuple[float, float, float]:
-    """To the nearest top of the mean correlation: its speed, its height, and that less the mirrored ray's.
+) -> tuple[float, float]:
+    """To the nearest top of the mean correlation: its speed, and its height less the mirrored ray's.
 
     Lags and weights stay fixed, or they would shift the top.
     """
@@ -177,7 +166,7 @@ def _climb(
         if least_px <= shift <= reach - 2:
             weights[lag], longest = samples[lag] * overlap[int(shift)], lags[lag]
     if not longest:
-        return 0.0, 0.0, 0.0
+        return 0.0, 0.0
     step, start = 0.25 / longest, speed
     for _ in range(40):
         below, here, above = (
@@ -189,9 +178,9 @@ def _climb(
             speed += step * (above - below) / (2 * (2 * here - above - below) + 1e-30)
             if not (speed / start > 0.4 and abs(speed) * longest < reach + 4):
                 break
-            return speed, here, here - _along(lags, rho, weights, -speed)
+            return speed, here - _along(lags, rho, weights, -speed)
         speed += step if above > below else -step
-    return 0.0, 0.0, 0.0
+    return 0.0, 0.0
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

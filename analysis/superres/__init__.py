@@ -5,9 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from evrig.analysis.result import Result
+from evrig.recordings.errors import BadInput
+from evrig.recordings.metadata import Metadata
 from evrig.recordings.parameters import ADVANCED, InputFile, Parameters
 from evrig.recordings.recording import Recording
 
+MOST_CELLS = 32_000_000
 Setup = Literal["screening", "inspection", "holography"]
 
 
@@ -40,6 +43,20 @@ class Superres(Parameters):
         None, description="Empty for the setup's own", **ADVANCED
     )
     event_likelihood: Literal["cauchy", "l2", "l1"] = Field("cauchy", **ADVANCED)
+
+    def check_planned(self, planned: Metadata) -> None:
+        if self.use == "frames" and not (planned.frames or self.frame):
+            raise BadInput("use = frames, and only events are recorded")
+        if planned.events:
+            check_size((self.scale * planned.events.height, self.scale * planned.events.width))
+
+
+def check_size(shape: tuple[int, int]) -> None:
+    if shape[0] * shape[1] > MOST_CELLS:
+        raise BadInput(
+            f"the picture would have {shape[1]} x {shape[0]} pixels, and {MOST_CELLS // 10**6} million is the most; "
+            "lower scale, or cut the recording in time or to a region"
+        )
 
 
 def superres(recording: Recording, params: Superres) -> Result:

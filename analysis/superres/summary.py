@@ -1,15 +1,15 @@
 """Put the reconstruction together, and say what it can be trusted for."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evrig.analysis.kernels.affine import scale_of
+from evrig.analysis.kernels.alignment import stored_map
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
-from evrig.analysis.superres import checks, panels, stages
+from evrig.analysis.superres import Superres, check_size, checks, panels, stages
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import LIKELIHOODS
 from evrig.analysis.superres.fitting import Estimate, Model
@@ -25,16 +25,12 @@ from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 
-if TYPE_CHECKING:
-    from evrig.analysis.superres import Superres
-
-MOST_CELLS = 32_000_000
 USUAL_CONTRAST = 0.2
 USUAL_PIXEL_UM = 18.5  # of a DAVIS without a lens
 STILL = "The events show no motion of the whole field, so nothing finer than the pixels can be resolved"
 
 
-def summarize(recording: Recording, params: "Superres") -> Result:
+def summarize(recording: Recording, params: Superres) -> Result:
     result, setup = Result(), recording.metadata.events
     um_per_px = params.um_per_px or (setup.um_per_px if setup else None)
     if params.setup == "holography" and params.distance_mm and not um_per_px:
@@ -52,11 +48,11 @@ def summarize(recording: Recording, params: "Superres") -> Result:
         params.contrast,
     )
     nominal = float(np.log1p(setup.nominal_contrast)) if setup and setup.nominal_contrast else USUAL_CONTRAST
-    _check_size(data, stages.no_motion(data), params.scale)
+    check_size((params.scale * data.shape[0], params.scale * data.shape[1]))
     path = estimate_path(data.events, data.shape, data.span_us)
     report_progress(0.1)
     if checks.is_moving(data, path):
-        _check_size(data, path, params.scale)
+        check_size(Canvas.around(data.shape, path, params.scale).shape)
         data, found = _moving(recording, params, data, path, params.contrast or nominal, model, result)
     else:
         data, found = _still(recording, params, data, model, result)
@@ -78,7 +74,7 @@ def summarize(recording: Recording, params: "Superres") -> Result:
 
 
 def _moving(
-    recording: Recording, params: "Superres", data: Measurement, path: Trajectory, contrast: float, model: Model,
+    recording: Recording, params: Superres, data: Measurement, path: Trajectory, contrast: float, model: Model,
     result: Result,
 ) -> tuple[Measurement, Estimate]:  # fmt: skip
     refined = stages.refine_path(data, path, contrast, model)
@@ -115,7 +111,7 @@ def _moving(
 
 
 def _still(
-    recording: Recording, params: "Superres", data: Measurement, model: Model, result: Result
+    recording: Recording, params: Superres, data: Measurement, model: Model, result: Result
 ) -> tuple[Measurement, Estimate]:
     advice = "Scan along a closed path a few pixels wide."
     if (
@@ -141,7 +137,9 @@ def _registered(data: Measurement, recording: Recording, first: Estimate, result
         return _usable(replace(data, frames=[frame]), result)
     exposure = Exposure(first.canvas, data.shape, exposed_places(first.path, frame))
     expected = array(exposure(tensor(first.log_image).exp()))
-    matrix = register(frame.image, expected, scale or data.shape[1] / frame.image.shape[1])
+    matrix = register(
+        frame.image, expected, scale or data.shape[1] / frame.image.shape[1], stored_map(recording)
+    )
     if matrix is None:
         result.notes.append("The frames were left out: they do not match what the event camera saw.")
         return replace(data, frames=[])
@@ -205,13 +203,4 @@ def _note_disagreement(data: Measurement, first: Estimate, found: Estimate, resu
         result.notes.append(
             "No picture fits both the frame and the events, so do not trust this one. Check that the frame is of "
             "this recording, linear and the same way up, that ON means brighter, and any contrast that was given."
-        )
-
-
-def _check_size(data: Measurement, path: Trajectory, scale: int) -> None:
-    height, width = Canvas.around(data.shape, path, scale).shape
-    if height * width > MOST_CELLS:
-        raise BadInput(
-            f"the picture would have {width} x {height} pixels, and {MOST_CELLS // 10**6} million is the most; "
-            "lower scale, or cut the recording in time or to a region"
         )

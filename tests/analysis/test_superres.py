@@ -1,5 +1,6 @@
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,11 +12,13 @@ from scipy import ndimage
 from skimage.transform import resize
 
 from evrig.analysis import analyze
-from evrig.analysis.kernels.affine import warp_image
+from evrig.analysis.kernels.affine import shift, warp_image
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres import Superres, costs, operators, superres
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.checks import silent_edges
+from evrig.analysis.superres.event_cost import EventNoise
+from evrig.analysis.superres.event_term import EventTerm
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.registration import register
 from evrig.recordings import BadInput, Events, Frame, open_recording
@@ -134,6 +137,11 @@ def test_a_round_sample_is_registered_by_its_texture_and_not_by_its_rim():
     matrix = register(ndimage.zoom(turned, 1.25, order=1), section("gravel"), 0.8)
     back = warp_image(ndimage.zoom(turned, 1.25, order=1), matrix, (200, 200))
     assert np.corrcoef(back[75:125, 75:125].ravel(), section("gravel")[75:125, 75:125].ravel())[0, 1] > 0.95
+    for off_px in (1, 60):  # a stored map is refined, and one from before a knock is dropped
+        again = register(
+            ndimage.zoom(turned, 1.25, order=1), section("gravel"), 0.8, shift(off_px, 0) @ matrix
+        )
+        assert again @ [125, 125, 1] == pytest.approx(matrix @ [125, 125, 1], abs=0.05)
     assert register(section("grass"), section("gravel"), 1) is None
 
 
@@ -191,6 +199,21 @@ def test_each_analytic_adjoint_is_the_derivative(name):
     step = 0.02 * slope / slope.abs().max()
     ahead, behind = (PARTS[name](image.detach() + way * step).double().square().sum() for way in (1, -1))
     assert float(ahead - behind) / 2 == pytest.approx(float((slope * step).sum()), rel=0.01)
+
+
+def test_the_compiled_event_cost_is_the_plain_one():
+    sweep, t = sweep_of(), np.linspace(0, 1, 20)
+    path = Trajectory(t * made.DURATION_US, sweep.path(t))
+    canvas, random = Canvas.around(SHAPE, path, 2), np.random.default_rng(0)
+    image = 1 + ndimage.gaussian_filter(random.normal(size=canvas.shape), 2)
+    inputs = [tensor(values).requires_grad_() for values in (image, [0.15, 0.22], path.xy_px)]
+    given = Events(*sweep.events.T), random.random(SHAPE) < 0.9, path, canvas, EventNoise(0.2, 0.1, 0.4)
+    own, plain = (
+        EventTerm(*given, likelihood)(*inputs) for likelihood in (costs.cauchy, partial(costs.cauchy))
+    )
+    assert own.item() == pytest.approx(plain.item(), rel=1e-5)
+    for a, b in zip(torch.autograd.grad(own, inputs), torch.autograd.grad(plain, inputs), strict=True):
+        assert array(a) == pytest.approx(array(b), abs=1e-3 * float(b.abs().max()))
 
 
 def test_the_spline_for_a_gpu_agrees_with_the_compiled_one():

@@ -49,11 +49,11 @@ def test_the_stage_follows_the_path_from_where_it_stood_and_comes_back(tmp_path)
     witness = Witness()
     run = start(plan("scan", load_rig("virtual", SMALL), CORNER), tmp_path, opener=witness)
     time_s, x_um, y_um = np.array(witness.places).T
-    assert x_um == pytest.approx(np.interp(time_s, [0.06, 0.08], [-5, 15]), abs=1e-6)
-    assert y_um == pytest.approx(np.interp(time_s, [0.08, 0.094], [-3, 11]), abs=1e-6)
+    assert x_um == pytest.approx(np.interp(time_s, [0.1, 0.12], [-5, 15]), abs=1e-6)
+    assert y_um == pytest.approx(np.interp(time_s, [0.12, 0.134], [-3, 11]), abs=1e-6)
     assert witness.ends_um == pytest.approx((5, -3))
     (recording,) = run.recordings()
-    assert recording.duration_s == pytest.approx(0.094, abs=1e-4)
+    assert recording.duration_s == pytest.approx(0.134, abs=1e-4)
     assert recording.counts.events and recording.frame_count
     tags = recording.metadata.tags
     assert (tags["path_um"], tags["speed_mm_s"], tags["home_um"]) == (CORNER["path_um"], 1, [5, -3])

@@ -204,6 +204,31 @@ def test_frames_that_are_too_slow_give_no_wrong_speed(result_of, tmp_path, rate_
     result = result_of(
         "flow", tmp_path / "stack.tif", {"frame_rate_hz": rate_hz}, um_per_px=vessels.um_per_px
     )
-    for speed_mm_s in result.tables["vessels"].speed_mm_s:
+    for speed_mm_s in result.tables["vessels"].speed_mm_s.dropna():
         assert any(speed_mm_s == pytest.approx(branch.speed_mm_s, rel=0.05) for branch in vessels.branches)
-    assert "aliased" in result.notes[-1]
+    assert "frame" in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("speed_mm_s", "jitter", "fastest_mm_s", "is_given"),
+    [
+        (0.9, 0.1, 10, False),
+        (0.9, 0, 10, False),
+        (0.1, 0, 10, False),
+        (0.1, 0, 0.3, True),
+        (0.1, 0.3, 10, True),
+    ],
+)
+def test_frames_give_a_speed_only_if_no_faster_flow_looks_the_same(
+    scenes, lines_file, result_of, tmp_path, speed_mm_s, jitter, fastest_mm_s, is_given
+):
+    """At 50 Hz and 0.9 mm/s, each cell lands where one at 0.1 mm/s would."""
+    vessel = scenes.vessel(START, STOP, lambda time_ms: speed_mm_s * time_ms, jitter=jitter)
+    frames = np.random.default_rng(0).poisson([100 + 100 * vessel(20 * frame) for frame in range(60)])
+    tifffile.imwrite(tmp_path / "stack.tif", frames.astype(np.uint16))
+    values = {"um_per_px": 1, "lines": lines_file((*START, *STOP)), "fastest_mm_s": fastest_mm_s}
+    result = result_of("flow", tmp_path / "stack.tif", {"frame_rate_hz": 50}, **values)
+    if is_given:
+        assert result.numbers["mean_speed_mm_s"] == pytest.approx(speed_mm_s, rel=0.03) and not result.notes
+    else:
+        assert np.isnan(result.tables["velocity"]["speed_mm_s"]).all() and "aliased" in result.notes[0]
