@@ -1,4 +1,4 @@
-"""What the window has done in its worker processes. Nothing here imports Qt."""
+"""The dry run and playback, which the window has done in its desk process. Nothing here imports Qt."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evrig.analysis.figures import Figure, Picture, Plot, Series, thinned
+from evrig.analysis.figures import Picture, Plot, Series, thinned
 from evrig.analysis.wording import clock_text, shown
 from evrig.app.file_jobs import told
+from evrig.app.pictures import shades, stretched
 from evrig.instruments.rig_file import RigFile
 from evrig.instruments.timeline import Timeline
 from evrig.recordings.data import Events
-from evrig.recordings.files import data_folder
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import open_recording
 from evrig.recordings.recording import Recording
@@ -44,23 +44,8 @@ def preview(protocol: str, rig: RigFile, values: dict[str, Any]) -> tuple[str, l
     if timeline is None or not timeline.led.peak_a:
         return brief, lines, None
     until_s = min(timeline.duration_s, PREVIEW_CYCLES / getattr(timeline.led, "frequency_hz", 1e-9))
-    curve = light_curve(
-        timeline,
-        rig.optics.excitation_mw_mm2_per_a,
-        until_s,
-    )
+    curve = light_curve(timeline, rig.optics.excitation_mw_mm2_per_a, until_s)
     return brief, lines, Plot("", "time (s)", "mW/mm²", [curve])
-
-
-def analyse(name: str, source: Path, values: dict[str, Any], out: Path | None) -> Path:
-    from evrig.analysis.engine import analyze
-
-    return analyze(name, source, values, out, told(source)).path
-
-
-def results_folder() -> Path:
-    """For the results of files, which have no run to lie in."""
-    return data_folder() / "results"
 
 
 def recordings_of(source: Path) -> list[Path]:
@@ -71,8 +56,9 @@ def recordings_of(source: Path) -> list[Path]:
 @dataclass(frozen=True)
 class Reel:
     duration_s: float
+    shape: tuple[int, int]  # of the event camera, if there are events; else of a frame
     um_per_px: float | None
-    frame_um_per_px: float | None
+    frames_to_events: NDArray[np.float64]
     has_events: bool
     has_frames: bool
     simulated: bool
@@ -93,32 +79,56 @@ def reel(path: Path) -> Reel:
     recording = _recording(path)
     metadata = recording.metadata
     timeline = Timeline.model_validate(metadata.timeline) if metadata.timeline else None
+    has_events, frame = bool(recording.counts.events), _frame_at(recording, 0)
+    setup = metadata.events if has_events else metadata.frames
     return Reel(
         recording.duration_s,
-        metadata.events.um_per_px if metadata.events else None,
-        metadata.frames.um_per_px if metadata.frames else None,
-        bool(recording.counts.events),
-        bool(len(recording.frame_times)),
+        recording.shape if has_events or frame is None else frame.shape,
+        setup.um_per_px if setup else None,
+        _frames_to_events(recording, frame.shape) if has_events and frame is not None else np.eye(3),
+        has_events,
+        frame is not None,
         recording.simulated,
         light_curve(timeline, 1, timeline.duration_s) if timeline else None,
         [(mark["time_s"], mark["text"]) for mark in metadata.tags.get("marks", ())],
     )
 
 
-def moment(path: Path, time_s: float, bin_s: float) -> tuple[NDArray[np.uint8], int, NDArray[Any] | None]:
-    """The events of one bin as an image and a count, and the last frame that had begun by its end."""
+def _frames_to_events(recording: Recording, frame_shape: tuple[int, int]) -> NDArray[np.float64]:
+    """As they were registered. Otherwise centre on centre, at the stated scale or else at equal widths."""
+    from evrig.analysis.calcium.scmos import _stored_map
+
+    if (registered := _stored_map(recording)) is not None:
+        return registered
+    events, frames = recording.metadata.events, recording.metadata.frames
+    scale = recording.shape[1] / frame_shape[1]
+    if events and events.um_per_px and frames and frames.um_per_px:
+        scale = frames.um_per_px / events.um_per_px
+    y, x = (np.subtract(recording.shape, 1) - scale * np.subtract(frame_shape, 1)) / 2
+    return np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]])
+
+
+def _frame_at(recording: Recording, t_us: int) -> NDArray[Any] | None:
+    """The last that had begun by then, or else the first."""
+    starts_us = recording.frame_times.t_us
+    if not len(starts_us):
+        return None
+    return next(recording.frames(int(starts_us[max(int(np.searchsorted(starts_us, t_us)) - 1, 0)]))).image
+
+
+def moment(
+    path: Path, time_s: float, bin_s: float
+) -> tuple[NDArray[np.uint8], int, NDArray[np.uint8] | None]:
+    """The events of one bin as a picture and a count, and the frame at its end."""
     from evrig.analysis.kernels.binning import count_image
 
     recording = _recording(path)
     start_us = recording.span_us[0] + round(time_s * 1e6)
     stop_us = start_us + round(bin_s * 1e6)
     counts = count_image(recording.events(start_us, stop_us), recording.shape)
-    starts_us, frame = recording.frame_times.t_us, None
-    if len(starts_us):
-        frame = next(
-            recording.frames(int(starts_us[max(int(np.searchsorted(starts_us, stop_us)) - 1, 0)]))
-        ).image
-    return np.minimum(counts, 255).astype(np.uint8), int(counts.sum()), frame
+    frame, setup = _frame_at(recording, stop_us), recording.metadata.frames
+    shaded = None if frame is None else shades(frame, None, setup.full_scale if setup else np.inf)
+    return stretched(counts), int(counts.sum()), shaded
 
 
 def glance_at(line: NDArray[Any], path: Path, time_s: float) -> tuple[Picture, str]:
@@ -140,44 +150,3 @@ def glance_live(
 
     span_us = (int(events.t_us.min()), int(events.t_us.max()) + 1) if len(events) else (0, GLANCE_US)
     return glance(events, shape, line, um_per_px, span_us)
-
-
-def linked_plot(folder: Path, tables: list[str], column: str) -> Plot:
-    """One column from each table that has it, against that table's first."""
-    import pandas as pd
-
-    series, x_label = [], ""
-    for name in tables:
-        path = folder / f"{name}.csv"
-        names = list(pd.read_csv(path, nrows=0).columns) if path.exists() else []
-        if column in names:
-            table, x_label = pd.read_csv(path, usecols=[names[0], column]), names[0]
-            series.append(thinned(Series(table[x_label].to_numpy(), table[column].to_numpy(), name)))
-    return Plot(column, x_label.replace("time_s", "time (s)"), column.replace("roi_", "ROI "), series)
-
-
-def export_figure(figure: Figure, path: Path, simulated: bool) -> Path:
-    """A picture of it, or its data, as the suffix says."""
-    from evrig.analysis.drawing import save_figure
-    from evrig.analysis.storage import write_table
-
-    if path.suffix.lower() != ".csv":
-        save_figure(figure, path, simulated, path.suffix.lower()[1:], dpi=300)
-    elif isinstance(figure, Picture):
-        np.savetxt(path, figure.image.reshape(len(figure.image), -1), "%.7g", ",")
-    else:
-        rows = [
-            {
-                "series": series.label,
-                figure.x_label or "x": x,
-                figure.y_label or "y": y,
-                "low": low,
-                "high": high,
-            }
-            for series in figure.series
-            for x, y, low, high in np.broadcast(
-                *(np.nan if part is None else part for part in (series.x, series.y, series.low, series.high))
-            )
-        ]
-        write_table(rows, path)
-    return path

@@ -1,12 +1,14 @@
-"""The window's work on other programs' files, and the read options that it was told for each. No Qt here."""
+"""The window's long jobs on files, which are read with the options that it was told for each. No Qt here."""
 
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-from evrig.recordings.errors import NeedsOption
-from evrig.recordings.files import data_folder, write_text
+from evrig.analysis.engine import analyze
+from evrig.app.result_files import is_run, results_folder
+from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.files import data_folder, file_name, write_text
 from evrig.recordings.readers import open_recording, stack_in
 from evrig.recordings.recording import Recording
 
@@ -42,6 +44,29 @@ def open_questions(source: Path, options: dict[str, Any]) -> tuple[str, tuple[st
     except NeedsOption as question:
         return str(question), ()
     return "", recording.metadata.problems
+
+
+def analyse(name: str, source: Path, values: dict[str, Any], out: Path | None) -> Path:
+    if not out and not is_run(source):
+        out = results_folder() / f"{file_name(source.stem)}-{name}"
+    return analyze(name, source, values, out, told(source), may_number=True).path
+
+
+def analyse_many(
+    name: str,
+    sources: list[Path],
+    values: dict[str, Any],
+    out: Path,
+    read: dict[str, Any],
+    where: dict[str, Any],
+) -> tuple[list[Path], list[str]]:
+    from evrig.analysis.batch import analyze_many
+
+    if odd := [source for source in sources if told(source) not in ({}, read)]:
+        raise BadInput(f"{odd[0]} has other read options than these: {told(odd[0])}")
+    batch = analyze_many(name, sources, values, out, read, **where)
+    assert batch.combined
+    return [batch.combined.path], batch.combined.summary.notes
 
 
 def export(

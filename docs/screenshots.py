@@ -1,18 +1,20 @@
 """Make the manual's pictures of the window again. Run it on a display, or under xvfb-run."""
 
 import os
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 from PIL import Image, ImageOps
-from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
+from evrig.app.drawn import Shape
 from evrig.app.window.main_window import MainWindow
-from evrig.app.window.shapes import Shape
 from evrig.protocols.previews import EVENTS_PER_S
 from evrig.recordings.rois import Circle
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+from measuring import wait
 
 IMAGES = Path(__file__).parent / "images"
 BURST_PER_S = 90_000
@@ -26,14 +28,8 @@ SHORT_SWEEP = {
 }
 
 
-def wait(condition=lambda: False, seconds=600):
-    loop, timer, deadline = QEventLoop(), QTimer(interval=20), time.monotonic() + seconds
-    timer.timeout.connect(lambda: (condition() or time.monotonic() > deadline) and loop.quit())
-    timer.start()
-    loop.exec()
-
-
 def shoot(window, name, after_s=1.5):
+    wait(lambda: "Checking" not in window.protocol_pane.cost.text())
     wait(seconds=after_s)
     window.status.clearMessage()
     path = IMAGES / f"{name}.png"
@@ -45,6 +41,7 @@ def run(window, protocol, values):
     window.protocol_pane.choose(protocol, values)
     window.protocol_pane.run()
     wait(lambda: not window.link.is_busy and not window.analysis_pane.jobs.running)
+    wait(lambda: not window.desk.disk.is_busy)
     assert not window.protocol_pane.error.text(), window.protocol_pane.error.text()
 
 
@@ -71,7 +68,7 @@ def overnight(window):
     ):
         window.protocol_pane.choose(protocol, values)
         window.queue_pane.add()
-    wait(lambda: window.queue_pane.cost.text() and "steps" in window.protocol_pane.cost.text())
+    wait(lambda: "runs" in window.queue_pane.cost.text() and "steps" in window.protocol_pane.cost.text())
     window.analysis_pane.view.figure_choice.setCurrentText("Minimum ΔF/F₀, threshold 5")
     shoot(window, "overnight")
 
@@ -91,11 +88,11 @@ def experimenter(window):
     live.editor.set_shapes([Shape(Circle(*outlines[name].mean(axis=0), 14).outline()) for name in busiest])
     window.rig_bar.real_time.setChecked(True)
     window.protocol_pane.run()
-    wait(lambda: window.protocol_pane.bar.value() > 66)
+    wait(lambda: window.protocol_pane.controls.bar.value() > 66)
     wait(
         lambda: (
             window.link.process.previews.numbers[EVENTS_PER_S] > BURST_PER_S
-            or window.protocol_pane.bar.value() > 90
+            or window.protocol_pane.controls.bar.value() > 90
         )
     )
     shoot(window, "experimenter", after_s=0.1)

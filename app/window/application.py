@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from pyqtgraph.util.garbage_collector import GarbageCollector
 from PySide6.QtWidgets import QApplication
 
 from evrig.app.window.main_window import MainWindow
@@ -16,7 +17,7 @@ from evrig.recordings.errors import describe
 def shown_window() -> MainWindow:
     window = MainWindow()
     gc.freeze()  # a full collection of all that was loaded would stall the live view
-    gc.enable()
+    window.collector = GarbageCollector()  # on another thread, freeing Qt's objects may crash
     window.show()
     return window
 

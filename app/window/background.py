@@ -1,14 +1,17 @@
-"""Bring other processes' answers to the window's thread."""
+"""Work that is done off the window's thread, and its answers brought back."""
 
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer
 
-from evrig.analysis.worker import Worker
+from evrig.analysis.worker import Worker, failure
+from evrig.recordings.errors import EvrigError
 
 POLL_MS = 10
+STUCK_S = 10
 Then = Callable[[Any], Any]
 
 
@@ -37,14 +40,16 @@ class Awaiting(QObject):
             self._timer.stop()
 
 
-class Desk(QObject):
-    """Short jobs for the window, such as a dry run or a picture from a file. Of each topic, only the newest counts."""
+class Lane(QObject):
+    """Jobs in turn, by default on a thread. Of those that wait under one topic, only the newest is done."""
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, submit: Callable[..., Future[Any]] | None = None) -> None:
         super().__init__(parent)
-        self._worker = Worker(low_priority=False)
+        self._submit = submit or ThreadPoolExecutor(1).submit
         self._awaiting = Awaiting(self)
         self._wanted: dict[object, tuple[Callable[..., Any], tuple[Any, ...], Then | None, Then | None]] = {}
+        self._topic: object = None  # of the job in hand, while its answer is still wanted
+        self._began_s = 0.0
         self.is_busy = self._is_closed = False
 
     def ask(
@@ -58,23 +63,50 @@ class Desk(QObject):
         self._wanted[topic] = function, arguments, then, failed
         self._next()
 
-    def _next(self) -> None:
-        if self.is_busy or self._is_closed or not self._wanted:
-            return
-        function, arguments, then, failed = self._wanted.pop(next(iter(self._wanted)))
-        self.is_busy = True
-        future = self._worker.submit(function, *arguments)
-        self._awaiting.add(
-            future, lambda value: self._answer(then, value), lambda error: self._answer(failed, error)
-        )
-
-    def _answer(self, handler: Then | None, value: Any) -> None:
-        self.is_busy = False
-        self._next()
-        if handler:
-            handler(value)
+    def drop(self, topic: object) -> None:
+        """What was asked under it gets no answer."""
+        self._wanted.pop(topic, None)
+        if topic == self._topic:
+            self._topic = None
 
     def close(self) -> None:
         self._is_closed = True
         self._awaiting.forget()
+
+    def _next(self) -> None:
+        if self.is_busy or self._is_closed or not self._wanted:
+            return
+        self._topic, self._began_s, self.is_busy = next(iter(self._wanted)), time.monotonic(), True
+        function, arguments, then, failed = self._wanted.pop(self._topic)
+        self._awaiting.add(
+            self._submit(function, *arguments),
+            lambda value: self._answer(then, value),
+            lambda error: self._answer(
+                failed, error if isinstance(error, EvrigError) else EvrigError(failure(error))
+            ),
+        )
+
+    def _answer(self, handler: Then | None, value: Any) -> None:
+        is_wanted, self._topic, self.is_busy = self._topic is not None, None, False
+        self._next()
+        if handler and is_wanted:
+            handler(value)
+
+
+class Desk(Lane):
+    """A process for short jobs, such as a dry run or a picture from a file. `disk` is a thread, for plain reading."""
+
+    def __init__(self, parent: QObject) -> None:
+        self._worker = Worker(low_priority=False)
+        super().__init__(parent, self._worker.submit)
+        self.disk = Lane(self)
+
+    def close(self) -> None:
+        super().close()
+        self.disk.close()
         self._worker.close()
+
+    def _next(self) -> None:
+        if self.is_busy and self._topic is None and time.monotonic() - self._began_s > STUCK_S:
+            self._worker.cancel()  # such as the dry run of a script that never ends, which has been edited since
+        super()._next()

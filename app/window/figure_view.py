@@ -17,9 +17,9 @@ from evrig.analysis.figures import (
     Plot,
     Series,
 )
+from evrig.app.drawn import Shape, one_line
 from evrig.app.window.image_view import ScaleBar, colour_table
 from evrig.app.window.plot_parts import Axis, band, legend
-from evrig.app.window.shapes import Shape
 from evrig.app.window.theme import colours, legible
 from evrig.app.window.widgets import as_text
 
@@ -152,7 +152,9 @@ class FigureView(pg.PlotWidget):
         image = pg.ImageItem(axisOrder="row-major")
         if picture.image.ndim == 2:
             image.setImage(
-                picture.image.astype(np.float32), levels=picture.levels(), lut=colour_table(picture.colours)
+                picture.image.astype(np.float32, copy=False),
+                levels=picture.levels(),
+                lut=colour_table(picture.colours),
             )
         else:
             image.setImage(picture.image, levels=(0, 255))
@@ -171,8 +173,7 @@ class FigureView(pg.PlotWidget):
             self.plotItem.layout.addItem(self._key, 4, 1)
         self._scale_bar.set_scale(picture.um_per_px)
         if with_outlines and picture.outlines:
-            gap = np.full((1, 2), np.nan)
-            x, y = np.vstack([part for outline in picture.outlines for part in (outline.points, gap)]).T
+            x, y = one_line([outline.points for outline in picture.outlines])
             self.addItem(pg.PlotCurveItem(x, y, pen=OUTLINE_COLOUR, connect="finite"), ignoreBounds=True)
             for outline in picture.outlines * (len(picture.outlines) <= MAX_NAMED_OUTLINES):
                 name = pg.TextItem(outline.label.removeprefix("roi_"), OUTLINE_COLOUR, anchor=(0.2, 0.8))

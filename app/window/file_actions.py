@@ -1,4 +1,4 @@
-"""The File menu's entries for other programs' files."""
+"""The File menu's dialogs."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evrig.app import file_jobs
-from evrig.app.window.file_dialogs import ExportDialog, JobDialog, PairDialog, ReadDialog
+from evrig.app.result_files import is_run
+from evrig.app.window.file_dialogs import ExportDialog, ManyDialog, PairDialog, ReadDialog
+from evrig.app.window.job_dialog import JobDialog
 
 if TYPE_CHECKING:
     from evrig.app.window.main_window import MainWindow
@@ -16,14 +18,11 @@ class FileActions:
     def __init__(self, window: "MainWindow") -> None:
         self._window = window
         self.dialog: Any = None  # the latest
-        window.file_menu.addAction("Read options…", self.ask_how_to_read)
-        window.file_menu.addAction("Pair events with a stack…", self.pair)
-        window.file_menu.addAction("Export…", "Ctrl+E", self.export)
 
     @property
     def _file(self) -> Path | None:
         source = self._window.source
-        return source if source and not (source / "run.json").exists() else None
+        return source if source and not is_run(source) else None
 
     def look_over(self) -> None:
         """Ask what the open file leaves open, and show what was assumed or lost."""
@@ -55,6 +54,11 @@ class FileActions:
     def pair(self) -> None:
         self._show(PairDialog(self._window, self._file), self._window.open_source)
 
+    def analyse_many(self) -> None:
+        window = self._window
+        sources = [run.path for run in window.runs_pane.selected]
+        self._show(ManyDialog(window, sources, window.analysis_pane.settings.name), window.open_source)
+
     def export(self) -> None:
         """Of a run, the recording that the player shows is offered."""
         window = self._window
@@ -70,6 +74,9 @@ class FileActions:
         self.dialog = dialog
         dialog.succeeded.connect(then)
         dialog.show()
+
+    def working(self) -> list[str]:
+        return [dialog.windowTitle() for dialog in self._window.findChildren(JobDialog) if dialog.is_working]
 
     def close(self) -> None:
         for dialog in self._window.findChildren(JobDialog):

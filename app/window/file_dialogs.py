@@ -1,90 +1,28 @@
-"""Dialogs to export, to pair, and to say how a file is read. None blocks, so "all off" stays in reach."""
+"""Dialogs to say how a file is read, to export, to pair, and to analyse many sources."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QLineEdit, QProgressBar, QWidget
+from pydantic import Field
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QLineEdit,
+    QPlainTextEdit,
+    QWidget,
+)
 
-from evrig.analysis.worker import Worker, failure
+from evrig.analysis.catalog import ANALYSES, load_analysis
 from evrig.app import file_jobs
 from evrig.app.export import FORMATS, ExportOptions
-from evrig.app.window.background import Awaiting
+from evrig.app.result_files import results_folder
 from evrig.app.window.form import Form
-from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, label, row, scrolling
+from evrig.app.window.job_dialog import JobDialog, path_row, typed_path
+from evrig.app.window.widgets import STRETCH, Choice, button, column, label, row
 from evrig.recordings.files import data_folder, file_name, now, unused
 from evrig.recordings.pairing import PairOptions
-from evrig.recordings.parameters import BadParameters, parse
+from evrig.recordings.parameters import BadParameters, Parameters, parse
 from evrig.recordings.read_options import ReadOptions
-
-
-class JobDialog(QDialog):
-    """A form, and a job that runs in its own process. Closing the dialog cancels the job."""
-
-    succeeded = Signal(object)
-
-    def __init__(self, parent: QWidget, title: str, verb: str, model: type[BaseModel], *above: Any) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.resize(560, 520)
-        self._model, self._worker, self._awaiting = model, Worker(), Awaiting(self)
-        self.form, self.error, self.outcome = Form(), Message(), Message("faint")
-        self.form.set_model(model)
-        self.go_button = button(verb, self._start, role="go")
-        self._busy = QProgressBar(minimum=0, maximum=0)
-        self._busy.hide()
-        actions = row((self._busy, 1), STRETCH, self.go_button, button("Close", self.reject))
-        column(*above, (scrolling(self.form), 1), self.error, self.outcome, actions, into=self, margin=10)
-        self.finished.connect(self._awaiting.forget)
-        self.finished.connect(self._worker.close)
-
-    def job(self, values: dict[str, Any]) -> tuple[Any, ...]:
-        """A function and its arguments."""
-        raise NotImplementedError
-
-    def show_outcome(self, outcome: Any) -> None:
-        paths, notes = outcome
-        self.outcome.say("\n".join([f"Wrote {paths[0]}" + " and more" * (len(paths) > 1), *notes[:8]]))
-        self.succeeded.emit(paths[0])
-
-    def _start(self) -> None:
-        self.outcome.say()
-        try:
-            values = self.form.values()
-            parse(self._model, values)
-            job = self.job(values)
-        except BadParameters as error:
-            self.error.say("" if self.form.show_errors(error.by_field) else error)
-            return
-        self.form.show_errors({})
-        self.error.say()
-        self._set_busy(True)
-        self._awaiting.add(self._worker.submit(*job), self._end, self._end)
-
-    def _end(self, outcome: Any) -> None:
-        self._set_busy(False)
-        if isinstance(outcome, BaseException):
-            self.error.say(failure(outcome))
-        else:
-            self.show_outcome(outcome)
-
-    def _set_busy(self, busy: bool) -> None:
-        self._busy.setVisible(busy)
-        self.go_button.setEnabled(not busy)
-
-
-def _path_row(title: str, entry: QLineEdit, choose: Callable[[], str], *beside: Any) -> Any:
-    name = label(title)
-    name.setMinimumWidth(60)
-    return row(name, (entry, 1), button("Choose…", lambda: entry.setText(choose() or entry.text())), *beside)
-
-
-def _path(entry: QLineEdit, what: str) -> Path:
-    if not entry.text().strip():
-        raise BadParameters(f"Name {what}.")
-    return Path(entry.text().strip().strip('"')).expanduser().absolute()
 
 
 class ReadDialog(JobDialog):
@@ -117,7 +55,7 @@ class ExportDialog(JobDialog):
         self.format = Choice(FORMATS)
         self.format.currentTextChanged.connect(self._set_suffix)
         self.replace = QCheckBox("Replace a file of that name")
-        target = _path_row("To", self.target, self._choose)
+        target = path_row("To", self.target, self._choose)
         above = row("Format", (self.format, 1)), target, self.replace
         super().__init__(parent, f"Export {source.name}", "Export", ExportOptions, *above)
         self.form.set_values(values)
@@ -144,7 +82,7 @@ class ExportDialog(JobDialog):
         return (
             file_jobs.export,
             self._source,
-            _path(self.target, "the file to write"),
+            typed_path(self.target.text(), "the file to write"),
             values,
             self.replace.isChecked(),
         )
@@ -161,22 +99,83 @@ class PairDialog(JobDialog):
             PairOptions,
             self._file_row("Events", self.events),
             self._file_row("Stack", self.stack),
-            _path_row("New run", self.out, lambda: QFileDialog.getExistingDirectory(self)),
+            path_row("New run", self.out, lambda: QFileDialog.getExistingDirectory(self)),
         )
 
     def _file_row(self, title: str, entry: QLineEdit) -> Any:
         def ask_how() -> None:
             if entry.text().strip():
-                ReadDialog(self, _path(entry, title)).show()
+                ReadDialog(self, typed_path(entry.text(), title)).show()
 
-        return _path_row(
+        return path_row(
             title, entry, lambda: QFileDialog.getOpenFileName(self)[0], button("Read options…", ask_how)
         )
 
     def job(self, values: dict[str, Any]) -> tuple[Any, ...]:
         files = (
-            _path(self.events, "the event file"),
-            _path(self.stack, "the stack"),
-            _path(self.out, "the new run"),
+            typed_path(self.events.text(), "the event file"),
+            typed_path(self.stack.text(), "the stack"),
+            typed_path(self.out.text(), "the new run"),
         )
         return file_jobs.pair, *files, values
+
+
+class Where(Parameters):
+    workers: int | None = Field(None, ge=1, description="Processes on this computer")
+    scheduler: str = Field(
+        "", description="The address of a dask.distributed scheduler; empty for this computer"
+    )
+
+
+class ManyDialog(JobDialog):
+    """One analysis of many sources, with their numbers gathered in one table."""
+
+    def __init__(self, parent: QWidget, sources: list[Path], analysis: str) -> None:
+        self.sources = QPlainTextEdit(
+            "\n".join(map(str, sources)), placeholderText="A run or a file on each line"
+        )
+        self.sources.setFixedHeight(100)
+        self.analysis = Choice(ANALYSES.names())
+        self.analysis.setCurrentText(analysis)
+        self.analysis.currentTextChanged.connect(lambda name: self.form.set_model(load_analysis(name).model))
+        self.out = QLineEdit(str(unused(results_folder() / f"{now():%Y%m%d-%H%M%S}-combined")))
+        self.where, self.read = Form(), Form()
+        self.where.set_model(Where)
+        self.read.set_model(ReadOptions)
+        self.read.hide()
+        reading = QCheckBox("Read options, the same for all files")
+        reading.toggled.connect(self.read.setVisible)
+        adding = column(
+            button("Add files…", lambda: self._add(*QFileDialog.getOpenFileNames(self)[0])),
+            button("Add a run…", lambda: self._add(QFileDialog.getExistingDirectory(self))),
+            STRETCH,
+        )
+        above = (
+            row((self.sources, 1), adding),
+            row("Analysis", (self.analysis, 1)),
+            path_row("Results", self.out, lambda: QFileDialog.getExistingDirectory(self)),
+        )
+        model, below = load_analysis(analysis).model, (self.where, reading, self.read)
+        super().__init__(parent, "Analyse many", "Analyse", model, *above, below=below)
+
+    def _add(self, *names: str) -> None:
+        for name in filter(None, names):
+            self.sources.appendPlainText(name)
+
+    def job(self, values: dict[str, Any]) -> tuple[Any, ...]:
+        sources = [typed_path(line, "") for line in self.sources.toPlainText().splitlines() if line.strip()]
+        if len(sources) < 2:
+            raise BadParameters("Name two runs or files, or more.")
+        out, where = (
+            typed_path(self.out.text(), "a folder for the results"),
+            dict(parse(Where, self.where.values())),
+        )
+        return (
+            file_jobs.analyse_many,
+            self.analysis.currentText(),
+            sources,
+            values,
+            out,
+            self.read.values(),
+            where,
+        )

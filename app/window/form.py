@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QLabel, QLine
 from evrig.app.fields import FieldView, describe_fields
 from evrig.app.window.field_text import read, written
 from evrig.app.window.widgets import Choice, Message, as_text, column, label, row
-from evrig.recordings.parameters import BadParameters
+from evrig.recordings.parameters import BadParameters, parse
 
 
 class Form(QWidget):
@@ -20,6 +20,7 @@ class Form(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
+        self._model: type[BaseModel] = BaseModel
         self.editors: dict[str, Any] = {}
         self._fields: dict[str, FieldView] = {}
         self._errors: dict[str, Message] = {}
@@ -38,6 +39,7 @@ class Form(QWidget):
         choices: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`choices` are offered for fields that take any text."""
+        self._model = model
         self._body.hide()
         self._body.deleteLater()
         self._body = QWidget()
@@ -157,6 +159,17 @@ class Form(QWidget):
         values = self._changed(faults.__setitem__)
         if faults:
             raise BadParameters("; ".join(f"{name}: {text}" for name, text in faults.items()), faults)
+        return values
+
+    def checked_values(self, error: Message) -> dict[str, Any] | None:
+        """None if the model refuses them. The causes then stand beside their fields, or else in `error`."""
+        try:
+            parse(self._model, values := self.values())
+        except BadParameters as refusal:
+            error.say("" if self.show_errors(refusal.by_field) else refusal)
+            return None
+        self.show_errors({})
+        error.say()
         return values
 
     def _changed(self, refuse: Callable[[str, str], None]) -> dict[str, Any]:

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from PySide6.QtGui import QTransform
 
 from evrig.analysis.figures import COLOUR_MAPS, green_magenta, round_length
-
-EVENT_LEVELS = 16
-DIMMEST_COUNTS = 150  # a dark frame stays dark, and does not dazzle with its noise
-SATURATED = (255, 40, 40)
+from evrig.app.pictures import EVENT_LEVELS, SATURATED
 
 
 def colour_table(name: str) -> NDArray[np.uint8]:
@@ -48,25 +45,18 @@ class ImageView(pg.GraphicsLayoutWidget):
     def show_events(self, counts: NDArray[Any], full: float = 1.5) -> None:
         """`counts` is [polarity, y, x]. One byte holds both polarities, which Qt draws fastest."""
         off, on = np.minimum(counts, EVENT_LEVELS - 1).astype(np.uint8, copy=False)
-        table = green_magenta(*np.divmod(np.arange(256), EVENT_LEVELS), min(full, EVENT_LEVELS - 1))
+        table = green_magenta(*np.divmod(np.arange(256), EVENT_LEVELS), full)
         self.image.setImage(on * np.uint8(EVENT_LEVELS) + off, levels=(0, 255), lut=table)
 
-    def show_frame(
-        self, frame: NDArray[Any], levels: tuple[float, float], full_scale: float = np.inf
-    ) -> None:
+    def show_frame(self, shades: NDArray[np.uint8]) -> None:
         """Saturated pixels are red."""
-        grey = (frame - np.float32(levels[0])) * np.float32(254 / max(levels[1] - levels[0], 1e-9))
-        shades = np.clip(grey, 0, 254, out=grey).astype(np.uint8)
-        shades[frame >= full_scale] = 255
         table = colour_table("grey")
-        table[255] = SATURATED
+        table[SATURATED] = 255, 40, 40
         self.image.setImage(shades, levels=(0, 255), lut=table)
 
-
-def auto_levels(frame: NDArray[Any]) -> tuple[float, float]:
-    """Up to nearly the brightest, so that one small object in a dark field is not burnt out."""
-    low, high = np.quantile(frame[::3, ::3], [0.01, 0.9998])
-    return float(low), float(max(high, low + DIMMEST_COUNTS * (frame.dtype == np.uint16)))
+    def zoom_with(self, other: "ImageView | None") -> None:
+        self.box.setXLink(other.box if other else None)
+        self.box.setYLink(other.box if other else None)
 
 
 class ScaleBar(pg.ScaleBar):

@@ -3,39 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
+from evrig.app.window.number_entry import NumberEntry
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, label, panel, row
 from evrig.protocols import jobs
-from evrig.protocols.live_view import LiveState
-
-
-class Entry(QLineEdit):
-    """A number. `value` is the last that was confirmed."""
-
-    def __init__(
-        self, value: float, confirmed: Callable[[float], None], refused: Callable[[str], None]
-    ) -> None:
-        super().__init__()
-        self.setFixedWidth(52)
-        self.setToolTip("Press Enter to apply it")
-        self.show_value(value)
-        self._confirmed, self._refused = confirmed, refused
-        self.returnPressed.connect(self._confirm)
-        self.editingFinished.connect(lambda: self.show_value(self.value))
-
-    def show_value(self, value: float) -> None:
-        self.value = value
-        self.setText(f"{value:.10g}")
-
-    def _confirm(self) -> None:
-        try:
-            value = float(self.text())
-        except ValueError:
-            self._refused(f"{self.text()!r} is not a number")
-            return
-        self._confirmed(value)
 
 
 class LiveControls(QWidget):
@@ -45,13 +18,14 @@ class LiveControls(QWidget):
         self.error = Message()
         self.light_button = button("Light on", self.toggle_light, "Ctrl+L")
         self.light_button.setCheckable(True)
-        self.excitation = Entry(1, self._set_excitation, self.error.say)
-        self.exposure = Entry(20, self._set_exposure, self.error.say)
-        self.threshold = Entry(0, self._set_threshold, self.error.say)
+        self.excitation = NumberEntry(1, self._set_excitation, self.error.say)
+        self.exposure = NumberEntry(20, self._set_exposure, self.error.say)
+        self.threshold = NumberEntry(0, self._set_threshold, self.error.say)
         self.filter, self.port = Choice(), Choice(["frames", "events"])
         self.filter.textActivated.connect(lambda name: self._call(jobs.select_filter, name))
         self.port.textActivated.connect(lambda port: self._call(jobs.select_port, port))
-        self.step = Entry(20, lambda value: self.step.show_value(value), self.error.say)
+        self.step = NumberEntry(20, lambda value: self.step.show_value(value), self.error.say)
+        self.step.needs_enter = False
         self.nudges = {
             arrow: self._nudge_button(arrow, way) for arrow, way in zip("←↑↓→", (-1, -1j, 1j, 1), strict=True)
         }
@@ -66,12 +40,18 @@ class LiveControls(QWidget):
         groups = list(self._by_role.values())
         column(row(*groups[:3], STRETCH), row(*groups[3:], STRETCH), self.error, into=self, margin=0)
         link.rig_changed.connect(self._rig_changed)
+        link.process_started.connect(self._enable)
         link.devices_changed.connect(self._enable)
-        link.devices_changed.connect(lambda: self._show_positions(link.devices))
+        link.devices_changed.connect(self._restore)
         link.busy_changed.connect(self._enable)
         link.busy_changed.connect(self._restore)
-        link.live.connect(self._show_state)
+        link.light_changed.connect(self._show_light)
         self._rig_changed()
+        self._show_light()
+
+    @property
+    def _lit(self) -> bool:
+        return bool(self._link.by_hand_mw_mm2)
 
     def toggle_light(self) -> None:
         if self.isEnabled():
@@ -80,10 +60,10 @@ class LiveControls(QWidget):
 
     def place_specimen(self, kind: str) -> None:
         if self.isEnabled():
-            self._call(jobs.place_specimen, kind, then=lambda _: self._restore(self._link.is_busy))
+            self._call(jobs.place_specimen, kind, then=lambda _: self._restore())
 
     def _rig_changed(self) -> None:
-        rig, self._lit = self._link.rig, False
+        rig = self._link.rig
         for role, group in self._by_role.items():
             group.setVisible(bool(rig and role in rig.devices))
         if rig and rig.event_camera:
@@ -92,10 +72,10 @@ class LiveControls(QWidget):
             self.filter.refill(rig.filter_wheel.filters)
         self._enable()
 
-    def _restore(self, busy: bool) -> None:
-        """A run leaves the devices as its last step had them."""
+    def _restore(self) -> None:
+        """A run leaves the devices as its last step had them, and a new process as the rig file has them."""
         rig, process = self._link.rig, self._link.process
-        if not busy and rig and process and process.is_alive and self._link.devices:
+        if not self._link.is_busy and rig and process and process.is_alive and self._link.devices:
             if rig.event_camera:
                 self._link.call(jobs.set_threshold, int(self.threshold.value), failed=lambda _: None)
             self._link.call(jobs.connect, then=self._show_positions, failed=lambda _: None)
@@ -107,8 +87,8 @@ class LiveControls(QWidget):
     def _enable(self) -> None:
         self.setEnabled(bool(self._link.devices) and not self._link.is_busy)
 
-    def _show_state(self, state: LiveState) -> None:
-        self._lit = bool(state.excitation_mw_mm2)
+    def _show_light(self) -> None:
+        self.excitation.needs_enter = self._lit  # while it is dark, the light comes on at what stands there
         self.light_button.setChecked(self._lit)
         self.light_button.setText("Light off" if self._lit else "Light on")
 

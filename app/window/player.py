@@ -1,20 +1,21 @@
 """Play a recording: events in bins of any width, with its frames and its light in step."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QSlider, QWidget
 
 from evrig.analysis.figures import Plot
 from evrig.app import desk_jobs
+from evrig.app.pictures import EVENT_LEVELS
 from evrig.app.window.background import Desk
 from evrig.app.window.figure_view import FigureView
-from evrig.app.window.image_view import ImageView, auto_levels
+from evrig.app.window.image_view import ImageView, placed
 from evrig.app.window.line_probe import LINE_TOOLS, LineProbe
-from evrig.app.window.live_controls import Entry
+from evrig.app.window.number_entry import NumberEntry
 from evrig.app.window.shapes import ShapeEditor
 from evrig.app.window.widgets import Choice, Message, as_text, button, column, label, row
 
@@ -40,12 +41,13 @@ class Player(QWidget):
         self.frames.hide()
         self.light.hide()
         self.editor = ShapeEditor(self.events, self.events.box, LINE_TOOLS)
+        self.editor.draw_on(self.frames, self.frames.box)
         self.probe = LineProbe(desk, self.editor)
         self.editor.changed.connect(self._line_changed)
         self._cursor = pg.InfiniteLine(pen="#E69F00")
         self.scrubber = QSlider(Qt.Orientation.Horizontal)
         self.scrubber.valueChanged.connect(self._seek)
-        self.bin = Entry(10, self._set_bin, self.error.say)
+        self.bin = NumberEntry(10, self._set_bin, self.error.say)
         self.play_button = button("Play", self._toggle, "One bin for each picture")
         self.time = label()
         self._playing = QTimer(self, interval=FRAME_MS)
@@ -75,16 +77,27 @@ class Player(QWidget):
 
     def _load(self) -> None:
         if self._source and self._source != self._loaded:
-            self._loaded, self.reel = self._source, None
-            self.error.say()
-            self._desk.ask(
-                (self, "list"), desk_jobs.recordings_of, self._source, then=self._list, failed=self.error.say
-            )
+            self._loaded = self._source
+            self.recording_choice.clear()
+            self._open(desk_jobs.recordings_of, self._source, self._list)
+
+    def _open(self, job: Callable[[Path], Any], path: Path, then: Callable[[Any], None]) -> None:
+        """Nothing of the recording before stays in view, or arrives later."""
+        self.reel = None
+        self.error.say()
+        self.time.clear()
+        self.light.show_figure(None)
+        self.editor.reset()
+        self.probe.follow_editor()
+        for view in (self.events, self.frames):
+            view.image.clear()
+            view.set_title("")
+        self._desk.drop(self)
+        self._desk.ask(self, job, path, then=then, failed=self.error.say)
 
     def _list(self, paths: list[Path]) -> None:
         self._paths = paths
-        self.recording_choice.refill(path.stem for path in paths)
-        self.recording_choice.setCurrentIndex(len(paths) - 1)
+        self.recording_choice.refill([path.stem for path in paths], len(paths) - 1)
         self.error.say("It holds no recording." * (not paths))
         if paths:
             self._open_recording()
@@ -94,23 +107,18 @@ class Player(QWidget):
         return self._paths[self.recording_choice.currentIndex()]
 
     def _open_recording(self) -> None:
-        self.reel = None
-        self._desk.ask(
-            (self, "reel"), desk_jobs.reel, self._path, then=self._show_reel, failed=self.error.say
-        )
+        self._open(desk_jobs.reel, self._path, self._show_reel)
 
     def _show_reel(self, reel: desk_jobs.Reel) -> None:
-        self.reel = reel
-        self.editor.reset()
+        self.reel, (height, width) = reel, reel.shape
         self.editor.setVisible(reel.has_events)
-        self.probe.follow_editor()
-        for view, shown, scale in (
-            (self.events, reel.has_events or not reel.has_frames, reel.um_per_px),
-            (self.frames, reel.has_frames, reel.frame_um_per_px),
-        ):
-            view.setVisible(shown)
-            view.scale_bar.set_scale(scale)
-            view.box.enableAutoRange()
+        self.events.setVisible(reel.has_events or not reel.has_frames)
+        self.frames.setVisible(reel.has_frames)
+        self.frames.image.setTransform(placed(reel.frames_to_events))
+        for view in (self.events, self.frames):
+            view.scale_bar.set_scale(reel.um_per_px)
+        self.frames.zoom_with(self.events if reel.has_events else None)
+        (self.events if reel.has_events else self.frames).box.setRange(xRange=(0, width), yRange=(0, height))
         self.frames.set_title("Frames" + " · simulated" * reel.simulated)
         self.light.setVisible(reel.light is not None)
         if reel.light:
@@ -156,12 +164,11 @@ class Player(QWidget):
             self.probe.measure(desk_jobs.glance_at, self._path, time_s)
 
     def _show(self, time_s: float, counts: Any, events: int, frame: Any) -> None:
-        if self.reel is None:
-            return
-        self.events.show_events(counts, max(float(np.quantile(counts[counts > 0], 0.9)), 1) if events else 1)
+        assert self.reel
+        self.events.show_events(counts, EVENT_LEVELS - 1)
         self.events.set_title(f"{events} events" + " · simulated" * self.reel.simulated)
         if frame is not None:
-            self.frames.show_frame(frame, auto_levels(frame))
+            self.frames.show_frame(frame)
         self._cursor.setValue(time_s)
         self.time.setText(f"{time_s:.4f} of {self.reel.duration_s:.4g} s")
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMenu
 
 from evrig.app.fields import as_toml, toml_text
+from evrig.app.window.dialogs import agreed
 from evrig.app.window.rig_link import RigLink
+from evrig.app.window.widgets import refusals
 from evrig.protocols.plan import Labels
 from evrig.protocols.presets import own_folder, presets
 from evrig.recordings.errors import BadInput
@@ -45,10 +47,8 @@ class PresetMenu(QMenu):
 
     def _offer(self, text: str, action: Callable[[], None]) -> None:
         def attempt() -> None:
-            try:
+            with refusals(lambda error: self._link.problem.emit(str(error))):
                 action()
-            except BadInput as error:
-                self._link.problem.emit(str(error))
 
         self.addAction(text, attempt)
 
@@ -70,10 +70,14 @@ class PresetMenu(QMenu):
             )
 
     def _save(self) -> None:
-        values = {key: value for key, value in self._pane.values().items() if key not in ("sample", "notes")}
+        values = self._pane.settings()
         name, accepted = QInputDialog.getText(self._pane, "Save as a preset", "Name")
-        if accepted and name:
-            path = own_folder(self._protocol) / f"{file_name(name)}.toml"
+        path = own_folder(self._protocol) / f"{file_name(name)}.toml"
+        if (
+            accepted
+            and name
+            and (not path.exists() or agreed(self._pane, f"Replace the preset {path.stem}?"))
+        ):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_text(path, toml_text(values))
 

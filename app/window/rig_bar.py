@@ -1,5 +1,6 @@
 """The toolbar: which rig, whether it is simulated, marks, and "all off"."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QSizePolicy, QToolBar, QWidget
 
 from evrig.app.window.rig_editor import RigEditor, own_rigs
@@ -12,6 +13,8 @@ OPEN, SET_UP = "Open a rig file…", "Set up a rig…"
 
 
 class RigBar(QToolBar):
+    marked = Signal(str)
+
     def __init__(self, link: RigLink, parent: QWidget) -> None:
         super().__init__("Rig", parent)
         self.setObjectName("rig bar")
@@ -51,8 +54,9 @@ class RigBar(QToolBar):
         except BadInput as error:
             self._link.problem.emit(str(error))
             return
-        remembered().setValue("rig", rig.origin)
         self._link.open(rig)
+        if self._link.rig is rig:
+            remembered().setValue("rig", rig.origin)
 
     def set_up(self, rig: RigFile | None = None) -> None:
         self.editor = editor = RigEditor(rig, self)
@@ -61,7 +65,8 @@ class RigBar(QToolBar):
 
     def mark(self) -> None:
         if self._link.process and self._link.is_busy:
-            self._link.process.mark(self.mark_text.text() or "mark")
+            self._link.process.mark(text := self.mark_text.text() or "mark")
+            self.marked.emit(text)
 
     def _chosen(self, text: str) -> None:
         if text == SET_UP:
@@ -76,8 +81,7 @@ class RigBar(QToolBar):
         rig, busy = self._link.rig, self._link.is_busy
         self._rigs = {name: name for name in rig_names()} | {path.stem: str(path) for path in own_rigs()}
         self._rigs |= {rig.name: rig.origin} if rig else {}
-        self.choice.refill([*self._rigs, OPEN, SET_UP])
-        self.choice.setCurrentIndex(self.choice.findText(rig.name) if rig else -1)
+        self.choice.refill([*self._rigs, OPEN, SET_UP], list(self._rigs).index(rig.name) if rig else -1)
         self.choice.setEnabled(not busy)
         self.real_time.setEnabled(not busy)
         for action in self._when_simulated:

@@ -1,6 +1,7 @@
 """Set up a rig, one page at a time, and save it as a rig file."""
 
 import pkgutil
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QStackedWidget, QWidget
 
 from evrig.app.fields import toml_text
+from evrig.app.window.dialogs import agreed
 from evrig.app.window.form import Form
 from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, label, row, scrolling
 from evrig.instruments.catalog import DRIVERS
@@ -35,7 +37,7 @@ class Page(QWidget):
         super().__init__()
         self._table = table
         self.driver = Choice([ABSENT, *DRIVERS[table].names()] if table in DRIVERS else [])
-        self.driver.activated.connect(lambda: self.show_values({"driver": self.driver.currentText()}))
+        self.driver.currentTextChanged.connect(lambda driver: self.show_values({"driver": driver}))
         self.form, self._about = Form(), label(role="faint", wrap=True)
         column(self.driver, self._about, scrolling(self.form), into=self)
         self.driver.setVisible(table in DRIVERS)
@@ -61,9 +63,10 @@ class RigEditor(QDialog):
         self.setWindowTitle("Set up a rig")
         self.resize(720, 600)
         self.saved: Path | None = None
+        self.is_edited = False
         self.name, self.error, self.model_rig = QLineEdit(), Message(), Choice(rig_names())
         self.model_rig.setMinimumContentsLength(16)
-        self.model_rig.textActivated.connect(lambda name: self._show_rig(load_rig(name)))
+        self.model_rig.textActivated.connect(self._start_from)
         self.pages = {
             table: Page(table) for table in ("optics", "limits", *DRIVERS, "micro_manager", "simulation")
         }
@@ -72,6 +75,8 @@ class RigEditor(QDialog):
         for table, page in self.pages.items():
             self.contents.addItem(table.replace("_", " ").capitalize())
             stack.addWidget(page)
+            page.form.changed.connect(self._edited)
+            page.driver.activated.connect(self._edited)
         self.contents.currentRowChanged.connect(stack.setCurrentIndex)
         self.contents.setCurrentRow(0)
         self.save_button = button("Save and use", self._save, role="go")
@@ -89,6 +94,23 @@ class RigEditor(QDialog):
             margin=10,
         )
         self._show_rig(rig or load_rig(next((name for name in rig_names() if name != "virtual"), "virtual")))
+
+    def reject(self) -> None:
+        if self._may_drop_edits():
+            super().reject()
+
+    def _edited(self) -> None:
+        self.is_edited = True
+
+    def _may_drop_edits(self) -> bool:
+        self.is_edited = self.is_edited and not agreed(
+            self, "The rig has changes that are not saved. Drop them?"
+        )
+        return not self.is_edited
+
+    def _start_from(self, name: str) -> None:
+        if self._may_drop_edits():
+            self._show_rig(load_rig(name))
 
     def _show_rig(self, rig: RigFile) -> None:
         shipped = rig.origin in rig_names()
@@ -112,7 +134,7 @@ class RigEditor(QDialog):
             path = data_folder() / "rigs" / f"{name}.toml"
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists():  # its comments and its old values are not lost
-                path.replace(path.with_suffix(f".{now():%Y%m%d-%H%M%S}.old"))
+                shutil.copy(path, path.with_suffix(f".{now():%Y%m%d-%H%M%S}.old"))
             write_text(path, "\n".join(f"[{table}]\n{toml_text(values)}" for table, values in tables.items()))
         except (BadInput, OSError) as error:
             self.error.say(error)
@@ -124,5 +146,5 @@ class RigEditor(QDialog):
             if places and places[0] in self.pages:
                 self.contents.setCurrentRow(list(self.pages).index(places[0]))
             return
-        self.saved = path
+        self.saved, self.is_edited = path, False
         self.accept()

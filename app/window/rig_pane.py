@@ -32,7 +32,6 @@ class RigPane(QWidget):
             self.quick_check_wanted.emit,
             "A short sweep on a pollen grain: event rate, SBR and least ΔF/F₀",
         )
-        self.actions_row = row(self.connect_button, self.check_button, self.edit_button)
         self._calibrations = QGridLayout()
         self._calibrations.setColumnStretch(0, 1)
         self.verdicts: dict[str, str] = {}
@@ -40,7 +39,7 @@ class RigPane(QWidget):
         self.result_buttons: dict[str, QWidget] = {}
         column(
             self.optics,
-            row(self.actions_row, STRETCH),
+            row(self.connect_button, self.check_button, self.edit_button, STRETCH),
             self.fault,
             self.devices,
             label("Calibrations", "heading"),

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import Qt
+
 from evrig.instruments.rig_file import RigFile
 from evrig.protocols import jobs
 from evrig.protocols.presets import presets
@@ -21,33 +23,34 @@ class RunActions:
         self._window, self._link, self._protocols = window, window.link, window.protocol_pane
         window.runs_pane.repeat_wanted.connect(self._repeat)
         window.runs_pane.resume_wanted.connect(self._resume)
-        window.runs_pane.loaded.connect(self._offer_to_resume)
+        window.runs_pane.loaded.connect(self._offer_to_resume, Qt.ConnectionType.SingleShotConnection)
         window.rig_pane.calibration_wanted.connect(self._calibrate)
         window.rig_pane.quick_check_wanted.connect(self._quick_check)
         window.rig_pane.result_wanted.connect(self._show_latest)
         window.live_pane.record_wanted.connect(self._record)
 
     def ask_planner(self) -> None:
-        if self._show_latest("characterize"):
-            self._window.analysis_pane.offer("planner", {})
+        self._show_latest("characterize", offer="planner")
 
-    def _show_latest(self, protocol: str) -> bool:
+    def _show_latest(self, protocol: str, offer: str = "") -> None:
         window = self._window
         path = window.runs_pane.latest(protocol, bool(self._link.rig and self._link.rig.simulated))
         if path:
             window.runs_pane.update_run(path, select=True)
-            window.show_source(path)
+            window.show_source(path, offer)
             window.docks.bring_up("Analysis")
         else:
             window.warn(f"The list has no complete run of {protocol}. Run it first.")
-        return path is not None
 
-    def _resume(self, path: Path) -> None:
+    def _resume(self, path: Path, repeat_stimuli: bool = False) -> None:
         stored, present = parse(RigFile, read_record(path).rig, f"the rig stored in {path}"), self._link.rig
-        if not self._link.is_busy and (present is None or present.devices != stored.devices):
+        if self._link.is_busy:
+            self._window.warn("The rig is in use. Resume it when the run has ended.")
+            return
+        if present is None or present.devices != stored.devices:
             self._link.open(stored)
         self._window.docks.bring_up("Protocol")
-        self._protocols.start(jobs.resume, path, False)
+        self._protocols.start(jobs.resume, path, repeat_stimuli)
 
     def _offer_to_resume(self) -> None:
         recent = self._window.runs_pane.shown[:RECENT_RUNS]
@@ -87,6 +90,7 @@ class RunActions:
             self._protocols.choose("record")
         for name, value in values.items():
             self._protocols.form.set_value(name, value)
+        self._protocols.form.changed.emit()
         self._run()
 
     def _run(self) -> None:

@@ -1,17 +1,16 @@
 """Find a run, and do something with it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QInputDialog, QLineEdit, QWidget
 
-from evrig.app.window.background import Awaiting, Desk
+from evrig.app.window.background import Desk, Lane
 from evrig.app.window.comparison import Comparison
-from evrig.app.window.result_view import reveal
+from evrig.app.window.dialogs import reveal
 from evrig.app.window.tables import TextTable
-from evrig.app.window.widgets import Choice, button, column, row
+from evrig.app.window.widgets import Choice, button, column, menu_button, row
 from evrig.recordings.files import data_folder
 from evrig.recordings.run import Run
 from evrig.recordings.run_list import Listed, list_runs, listed
@@ -23,13 +22,14 @@ RESUMABLE = ("interrupted", "aborted", "failed")
 class RunsPane(QWidget):
     chosen = Signal(object)
     repeat_wanted = Signal(object)
-    resume_wanted = Signal(object)
+    resume_wanted = Signal(object, bool)  # and whether a stimulus that was cut is given again
+    many_wanted = Signal()
     opened = Signal(object)
     loaded = Signal()
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self._desk, self._awaiting = desk, Awaiting(self)
+        self._desk, self._listing = desk, Lane(self)
         self.runs: dict[Path, Listed] = {}
         self.shown: list[Listed] = []
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
@@ -46,26 +46,24 @@ class RunsPane(QWidget):
             "Repeat", lambda: self.repeat_wanted.emit(self._first), "Fill the form with its values"
         )
         self.resume_button = button(
-            "Resume", lambda: self.resume_wanted.emit(self._first), "Do the steps that are left"
+            "Resume", lambda: self.resume_wanted.emit(self._first, False), "Do the steps that are left"
         )
         self.note_button = button("Note…", self._add_note)
         self.compare_button = button("Compare", self._compare, "Select two to four runs, with Ctrl")
-        self.folder_button = button("Folder", lambda: reveal(self._first))
-        actions = (
-            self.repeat_button,
-            self.resume_button,
-            self.note_button,
-            self.compare_button,
-            self.folder_button,
+        more, self.menu = menu_button("More")
+        self._folder_action = self.menu.addAction("Open its folder", lambda: reveal(self._first))
+        self._stimuli_action = self.menu.addAction(
+            "Resume, and give a cut stimulus again", lambda: self.resume_wanted.emit(self._first, True)
         )
+        self.menu.addAction("Analyse the selected runs together…", lambda: self.many_wanted.emit())
+        self.menu.addAction("Look for new runs", self.reload)
+        actions = self.repeat_button, self.resume_button, self.note_button, self.compare_button, more
         column(row((self.search, 1), self.status, *actions), (self.table, 1), into=self, margin=4)
         self._filter()
 
     def reload(self) -> None:
-        reader = ThreadPoolExecutor(1)  # the desk's process would take longer to start than this to finish
         folders = [data_folder() / "runs", data_folder() / "queues"]
-        self._awaiting.add(reader.submit(list_runs, folders), self._take, None)
-        reader.shutdown(wait=False)
+        self._listing.ask(self, list_runs, folders, then=self._take)
 
     def _take(self, runs: list[Listed]) -> None:
         self.runs |= {run.path: run for run in runs}
@@ -91,7 +89,7 @@ class RunsPane(QWidget):
         return self.selected[0].path
 
     def _filter(self, *_: Any, selected: list[Path] | None = None) -> None:
-        selected = selected or [run.path for run in self.selected]
+        kept = set(selected or [run.path for run in self.selected])
         search, status = self.search.text(), self.status.currentText()
         runs = [
             run for run in self.runs.values() if status in (ANY_STATUS, run.status) and run.matches(search)
@@ -110,8 +108,8 @@ class RunsPane(QWidget):
         ]
         self.table.show_rows(["started", "protocol", "sample", "status", "notes"], rows)
         for place, run in enumerate(self.shown):
-            if run.path in selected[:1]:
-                self.table.selectRow(place)
+            if run.path in kept:
+                self.table.select_too(place)
         self._selection_changed()
         self._choosing = True
 
@@ -119,8 +117,9 @@ class RunsPane(QWidget):
         selected = [run for run in self.selected if run.status != "unreadable"]
         for widget in (self.repeat_button, self.note_button):
             widget.setEnabled(len(selected) == 1)
-        self.folder_button.setEnabled(len(self.selected) == 1)
+        self._folder_action.setEnabled(len(self.selected) == 1)
         self.resume_button.setEnabled(len(selected) == 1 and selected[0].status in RESUMABLE)
+        self._stimuli_action.setEnabled(self.resume_button.isEnabled())
         self.compare_button.setEnabled(2 <= len(selected) <= 4)
         if len(selected) == 1 and self._choosing:
             self.chosen.emit(selected[0].path)

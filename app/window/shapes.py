@@ -1,8 +1,6 @@
 """Draw circles, polygons, freehand shapes and lines on a picture, with undo."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from PySide6.QtGui import QKeySequence, QMouseEvent, QShortcut
 from PySide6.QtWidgets import QGraphicsView, QToolButton, QWidget
 
 from evrig.analysis.figures import OUTLINE_COLOUR
+from evrig.app.drawn import Shape, one_line
 from evrig.app.window.widgets import STRETCH, button, row
 from evrig.recordings.rois import Circle
 
@@ -28,34 +27,6 @@ TIPS = {
 GRAB_SCREEN_PX = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Shape:
-    points: NDArray[np.float64]  # rows of x, y; a closed shape repeats its first
-
-    @property
-    def closed(self) -> bool:
-        return len(self.points) > 3 and bool(np.allclose(self.points[0], self.points[-1]))
-
-    @property
-    def corner(self) -> NDArray[np.float64]:
-        """Where its number goes."""
-        return np.asarray(self.points[np.argmax(self.points @ [1, -1])] if self.closed else self.points[0])
-
-    def mask(self, shape: tuple[int, int]) -> NDArray[np.bool_]:
-        from skimage.draw import polygon2mask
-
-        return polygon2mask(shape, self.points[:, ::-1])
-
-    def distance(self, point: NDArray[np.float64]) -> float:
-        """Zero inside a closed shape."""
-        from skimage.measure import points_in_poly
-
-        if self.closed and points_in_poly([point], self.points)[0]:
-            return 0
-        along = np.vstack([np.linspace(start, stop, 50) for start, stop in pairwise(self.points)])
-        return float(np.hypot(*(along - point).T).min())
-
-
 class Canvas:
     """Numbered outlines over one view."""
 
@@ -67,9 +38,7 @@ class Canvas:
         box.addItem(self._drawn, ignoreBounds=True)
 
     def show(self, shapes: Sequence[Shape]) -> None:
-        gap = np.full((1, 2), np.nan)
-        x, y = np.vstack([np.empty((0, 2)), *(part for shape in shapes for part in (shape.points, gap))]).T
-        self._drawn.setData(x, y, connect="finite")
+        self._drawn.setData(*one_line([shape.points for shape in shapes]), connect="finite")
         while len(self._numbers) > len(shapes):
             self.box.removeItem(self._numbers.pop())
         while len(self._numbers) < len(shapes):

@@ -6,94 +6,77 @@ from collections.abc import Callable
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QPlainTextEdit, QPushButton, QStatusBar, QWidget
 
+from evrig.app.window.background import Lane
 from evrig.app.window.rig_link import RigLink
 from evrig.app.window.widgets import Message, button, column, label, row, set_role
 from evrig.protocols.control import Progress
-from evrig.protocols.live_view import LiveState
 from evrig.recordings.files import data_folder, nearest_existing, now
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, link: RigLink) -> None:
+    def __init__(self, link: RigLink, disk: Lane) -> None:
         super().__init__()
-        self._link = link
+        self._link, self._disk = link, disk
+        self._is_paused = False
         self.light, self.dose, self.disk, self.losses = label(), label(), label(), label()
-        self.dose.setToolTip("Given to this sample since the window opened, live view included")
+        self.dose.setToolTip("All that this sample has had, from runs and from live view")
         for widget in (self.light, self.dose, self.disk, self.losses):
             self.addPermanentWidget(widget)
-        self._live_mj_mm2 = self._run_mj_mm2 = self._earlier_mj_mm2 = 0.0
+        self.dose_mj_mm2 = 0.0
         self._problems = 0
-        self._sample = ""
-        self._doses_mj_mm2: dict[str, float] = {}
-        link.live.connect(self._show_live)
+        link.live.connect(lambda state: self._show_dose(state.dose_mj_mm2))
         link.progress.connect(self._show_progress)
         link.busy_changed.connect(self._busy_changed)
         link.problem.connect(self._count_problem)
-        link.rig_changed.connect(self._rig_changed)
+        link.light_changed.connect(self._show_light)
+        link.devices_changed.connect(self._show_light)
         timer = QTimer(self, interval=5000)
         timer.timeout.connect(self._show_disk)
         timer.start()
         self._show_disk()
 
-    @property
-    def dose_mj_mm2(self) -> float:
-        return self._earlier_mj_mm2 + self._live_mj_mm2 + self._run_mj_mm2
-
-    def follow_sample(self, name: str) -> None:
-        """Each name keeps its dose. Light that was given before any name was entered goes to the first."""
-        if name and self._sample and name != self._sample:
-            self._doses_mj_mm2[self._sample] = self.dose_mj_mm2
-            self._earlier_mj_mm2 += self._doses_mj_mm2.get(name, 0) - self.dose_mj_mm2
-        self._sample = name or self._sample
-        self._show_dose()
-
-    def _show_light(self, text: str) -> None:
+    def _show_light(self) -> None:
+        link = self._link
+        if link.may_be_lit:
+            text, role = "⚠ THE LIGHT MAY BE ON: Esc tries again", "alarm"
+        elif link.is_busy:
+            text, role = (
+                ("○ Paused, light off", "") if self._is_paused else ("● The run has the light", "lit")
+            )
+        elif link.by_hand_mw_mm2:
+            text, role = f"● LIGHT ON, {link.by_hand_mw_mm2:g} mW/mm²", "lit"
+        else:
+            text, role = "○ Light off" if link.devices else "Rig not open", ""
         self.light.setText(text)
-        set_role(self.light, "" if text.startswith("○") else "lit")
-
-    def _rig_changed(self) -> None:
-        self._earlier_mj_mm2, self._live_mj_mm2 = self._earlier_mj_mm2 + self._live_mj_mm2, 0
-        self._busy_changed(False)
+        set_role(self.light, role)
 
     def _busy_changed(self, busy: bool) -> None:
-        self._earlier_mj_mm2, self._run_mj_mm2 = self._earlier_mj_mm2 + self._run_mj_mm2, 0
-        self._show_light("● The run has the light" if busy else "○ Light off")
+        self._is_paused = False
         if busy:
             self._problems = 0
             self.losses.setText("No data lost")
-        self._show_dose()
-
-    def _show_live(self, state: LiveState) -> None:
-        self._live_mj_mm2 = state.dose_mj_mm2
-        if not self._link.is_busy:
-            self._show_light(
-                f"● LIGHT ON, {state.excitation_mw_mm2:g} mW/mm²"
-                if state.excitation_mw_mm2
-                else "○ Light off"
-            )
-        self._show_dose()
+        self._show_light()
 
     def _show_progress(self, progress: Progress) -> None:
-        if progress.dose_mj_mm2 < self._run_mj_mm2 / 2:  # a queue's next run
-            self._earlier_mj_mm2 += self._run_mj_mm2
-        self._run_mj_mm2 = progress.dose_mj_mm2
-        self._show_light("○ Paused, light off" if progress.paused else "● The run has the light")
-        self._show_dose()
+        self._is_paused = progress.paused
+        self._show_light()
+        self._show_dose(progress.sample_dose_mj_mm2)
 
-    def _count_problem(self, text: str) -> None:
-        if "MAY STILL BE ON" in text:
-            self._show_light("⚠ LIGHT UNKNOWN")
+    def _count_problem(self) -> None:
         if self._link.is_busy:
             self._problems += 1
-            self.losses.setText(f"⚠ {self._problems} problems, see the log")
+            self.losses.setText(f"⚠ {self._problems} problem{'s' * (self._problems > 1)}, see the log")
 
-    def _show_dose(self) -> None:
-        rig = self._link.rig
-        over = rig is not None and self.dose_mj_mm2 > rig.limits.max_dose_mj_mm2
-        self.dose.setText(f"Dose {self.dose_mj_mm2:.0f} mJ/mm²" + " ⚠ over the limit" * over)
+    def _show_dose(self, dose_mj_mm2: float) -> None:
+        self.dose_mj_mm2 = dose_mj_mm2
+        self.dose.setText(f"Dose {dose_mj_mm2:.0f} mJ/mm²")
 
     def _show_disk(self) -> None:
-        self.disk.setText(f"{shutil.disk_usage(nearest_existing(data_folder())).free / 1e9:.0f} GB free")
+        self._disk.ask(self, _free_space, then=self.disk.setText)
+
+
+def _free_space() -> str:
+    return f"{shutil.disk_usage(nearest_existing(data_folder())).free / 1e9:.0f} GB free"
 
 
 class Log(QPlainTextEdit):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QAbstractItemView, QTableView
 
-from evrig.app.window.widgets import as_text
+from evrig.app.window.widgets import paragraphs
 
 Index = QModelIndex | QPersistentModelIndex
 WIDEST_COLUMN_PX = 260
@@ -26,7 +26,7 @@ class _Rows(QAbstractTableModel):
         if role == Qt.ItemDataRole.DisplayRole:
             return self.rows[index.row()][index.column()]
         if role == Qt.ItemDataRole.ToolTipRole:
-            return f"<p>{as_text(self.rows[index.row()][index.column()])}</p>"
+            return paragraphs(self.rows[index.row()][index.column()])
         return None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
@@ -62,6 +62,10 @@ class TextTable(QTableView):
             self.setColumnWidth(
                 place, min(self.fontMetrics().horizontalAdvance(longest) + 22, WIDEST_COLUMN_PX)
             )
+
+    def select_too(self, place: int) -> None:
+        flags = QItemSelectionModel.SelectionFlag
+        self.selectionModel().setCurrentIndex(self._rows.index(place, 0), flags.Select | flags.Rows)
 
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())

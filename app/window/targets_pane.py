@@ -1,6 +1,5 @@
 """Choose what the DMD will light: take a snapshot, mark ROIs, and see the mask before any pulse."""
 
-import hashlib
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,18 @@ import pyqtgraph as pg
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QWidget
 
+from evrig.app.drawn import Targets
+from evrig.app.pictures import shades
 from evrig.app.window.background import Desk
-from evrig.app.window.image_view import ImageView, auto_levels, placed
+from evrig.app.window.image_view import ImageView, placed
 from evrig.app.window.protocol_pane import ProtocolPane
 from evrig.app.window.rig_link import RigLink
-from evrig.app.window.shapes import Shape, ShapeEditor
+from evrig.app.window.shapes import ShapeEditor
 from evrig.app.window.target_order import TargetOrder
-from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, row
+from evrig.app.window.widgets import STRETCH, Choice, Message, button, column, refusals, row
 from evrig.protocols.targeting import Targeting
 from evrig.recordings.errors import BadInput, EvrigError
-from evrig.recordings.files import data_folder
-from evrig.recordings.roi_files import Masks, read_masks, write_imagej
+from evrig.recordings.roi_files import Masks, read_masks
 
 CAMERAS = {"sCMOS": "frames", "Events": "events"}
 MASK_COLOUR, UNREACHED_COLOUR = (60, 150, 255, 130), (255, 60, 40, 70)
@@ -35,8 +35,7 @@ class TargetsPane(QWidget):
         self._desk = desk
         self._protocol = protocol
         self._snapshots: dict[str, Any] = {}
-        self._pixels: dict[Shape, Any] = {}  # exactly, for a ROI that was found or imported
-        self._numbered: list[Shape] = []
+        self._targets = Targets()
         self._file = ""
         self.view = ImageView()
         self.unreached, self.mirrors = self._overlay(UNREACHED_COLOUR), self._overlay(MASK_COLOUR)
@@ -67,8 +66,8 @@ class TargetsPane(QWidget):
         self.editor.changed.connect(self._shapes_changed)
         self.order.changed.connect(self._apply)
         self.order.selection_changed.connect(self._preview)
-        protocol.form.changed.connect(self._preview)
-        protocol.protocol_choice.activated.connect(lambda: self._follow_protocol())
+        protocol.edited.connect(self._preview)
+        protocol.protocol_choice.textActivated.connect(lambda: self._follow_protocol())
         link.rig_changed.connect(self._start_afresh)
         link.busy_changed.connect(self._enable)
         self._start_afresh()
@@ -85,17 +84,11 @@ class TargetsPane(QWidget):
             )
 
     def import_rois(self, path: Path) -> None:
-        try:
-            self._adopt(read_masks(path, self._shape))
-        except BadInput as error:
-            self.error.say(error)
+        with refusals(self.error.say):
+            self._adopt(read_masks(path, self._targets.sensor_shape))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._preview()
-
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return next(iter(self._snapshots.values())).reach.shape
 
     @property
     def _is_targeting(self) -> bool:
@@ -110,7 +103,7 @@ class TargetsPane(QWidget):
         return item
 
     def _start_afresh(self) -> None:
-        self._snapshots, self._numbered, self._file = {}, [], ""
+        self._snapshots, self._targets, self._file = {}, Targets(), ""
         self.editor.reset()
         self.order.renumber({}, 0)
         self._show_snapshot()
@@ -126,14 +119,12 @@ class TargetsPane(QWidget):
         """Those of the form, which is turned to a protocol that takes ROIs."""
         if not self._is_targeting:
             self._protocol.choose("stimulate")
-        try:
+        with refusals(self.error.say):
             return self._protocol.values()
-        except BadInput as error:
-            self.error.say(error)
-            return None
+        return None
 
     def _took(self, camera: str, snapshot: Any) -> None:
-        self._snapshots[camera] = snapshot
+        self._snapshots[camera], self._targets.sensor_shape = snapshot, snapshot.reach.shape
         beyond_px = max(snapshot.reach.shape)  # the sCMOS may see further than the event camera
         self.unreached.setImage(
             np.pad(~snapshot.reach, beyond_px, constant_values=1).view(np.uint8), levels=(0, 1)
@@ -155,7 +146,7 @@ class TargetsPane(QWidget):
             self.view.set_title("Take a snapshot" if rig and rig.projector else "Choose a rig with a DMD")
             return
         self.view.image.setTransform(placed(snapshot.to_events))
-        self.view.show_frame(snapshot.image, auto_levels(snapshot.image))
+        self.view.show_frame(shades(snapshot.image))
         self.view.scale_bar.set_scale(rig.event_um_per_px)
         self.view.set_title("Blue: the DMD's mask. Red: out of reach." + " Simulated." * rig.simulated)
 
@@ -169,37 +160,23 @@ class TargetsPane(QWidget):
             )
 
     def _import(self) -> None:
-        if name := QFileDialog.getOpenFileName(self, "Import ROIs", filter="ROIs (*.zip *.roi *.tif *.tiff)")[
-            0
-        ]:
+        name, _ = QFileDialog.getOpenFileName(self, "Import ROIs", filter="ROIs (*.zip *.roi *.tif *.tiff)")
+        if name:
             self.import_rois(Path(name))
 
     def _adopt(self, rois: Masks) -> None:
-        shapes = [Shape(max(rois.outlines(index), key=len)) for index in range(len(rois))]
-        self._pixels |= dict(zip(shapes, rois.pixels, strict=True))
-        self._numbered = []
-        self.editor.set_shapes(shapes)
+        self.editor.set_shapes(self._targets.outline(rois))
 
     def _shapes_changed(self) -> None:
-        shapes, before = self.editor.shapes, self._numbered
-        for shape in shapes:
-            if shape not in self._pixels:
-                self._pixels[shape] = np.flatnonzero(shape.mask(self._shape))
-        if not all(len(self._pixels[shape]) for shape in shapes):
+        try:
+            self.order.renumber(self._targets.become(self.editor.shapes), len(self.editor.shapes))
+        except BadInput as error:
             self.editor.undo()
-            self._link.problem.emit("That shape holds no pixel of the event camera, so it was taken back.")
-            return
-        kept = {old: shapes.index(shape) + 1 for old, shape in enumerate(before, 1) if shape in shapes}
-        if len(shapes) == len(before) == len(kept) + 1:  # one was moved
-            kept = {number: number for number in range(1, len(shapes) + 1)}
-        self._numbered = shapes
-        self.order.renumber(kept, len(shapes))
+            self._link.problem.emit(str(error))
 
     def _follow_protocol(self) -> None:
-        if self._is_targeting and self._numbered:
+        if self._is_targeting and self._targets.shapes:
             self._apply()
-        else:
-            self._preview()
 
     def _apply(self) -> None:
         if self._snapshots:
@@ -207,31 +184,22 @@ class TargetsPane(QWidget):
                 self._protocol.choose("stimulate")
             form, groups = self._protocol.form, self.order.groups
             try:
-                self._file = str(self._written()) if self._numbered else ""
+                self._file = str(self._targets.save()) if self._targets.shapes else ""
             except (OSError, EvrigError) as error:
                 self._link.problem.emit(f"The ROIs could not be saved: {error}")
                 return
             form.set_value("rois", self._file)
             if "groups" in form.editors:
-                in_turn = groups == [[number] for number in range(1, len(self._numbered) + 1)]
+                in_turn = groups == [[number] for number in range(1, len(self._targets.shapes) + 1)]
                 form.set_value("groups", [] if in_turn else groups or [[]])
             form.changed.emit()
 
-    def _written(self) -> Path:
-        """Named by its content and never replaced, because earlier runs name theirs."""
-        pixels = [self._pixels[shape] for shape in self._numbered]
-        digest = hashlib.sha256(b"|".join([str(self._shape).encode(), *(roi.tobytes() for roi in pixels)]))
-        path = data_folder() / "targets" / f"{digest.hexdigest()[:12]}.zip"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_imagej(path, Masks(self._shape, pixels, list(range(1, len(pixels) + 1))))
-        return path
-
     def _preview(self) -> None:
+        self._desk.drop(self)
         self.mirrors.clear()
         self.error.say()
         is_ours = self._is_targeting and self._protocol.form.editors["rois"].text() == self._file
-        self.use_button.setVisible(bool(self._numbered) and not is_ours)
+        self.use_button.setVisible(bool(self._targets.shapes) and not is_ours)
         if not is_ours and self._is_targeting and self._snapshots:
             self.error.say("The protocol's form names other ROIs than these.")
         elif is_ours and self._file and (values := self._values()) is not None:
@@ -239,11 +207,10 @@ class TargetsPane(QWidget):
 
             calibration = next(reversed(self._snapshots.values())).calibration
             arguments = self._link.rig, self._protocol.protocol_choice.currentText(), values, self.order.shown
-            show = partial(self._show_mask, self._file)
-            self._desk.ask(self, mask_and_doses, calibration, *arguments, then=show, failed=self.error.say)
+            self._desk.ask(
+                self, mask_and_doses, calibration, *arguments, then=self._show_mask, failed=self.error.say
+            )
 
-    def _show_mask(self, file: str, preview: tuple[Any, dict[int, float]]) -> None:
-        if file == self._file:
-            self.error.say()
-            self.mirrors.setImage(preview[0].view(np.uint8), levels=(0, 1))
-            self.order.show_doses(preview[1])
+    def _show_mask(self, preview: tuple[Any, dict[int, float]]) -> None:
+        self.mirrors.setImage(preview[0].view(np.uint8), levels=(0, 1))
+        self.order.show_doses(preview[1])

@@ -21,6 +21,7 @@ QLabel[role="faint"] {{ color: {faint}; }}
 QLabel[role="title"] {{ font-size: 20px; }}
 QLabel[role="badge"] {{ background: #e8b04a; color: black; font-weight: bold; padding: 3px 8px; border-radius: 3px; }}
 QLabel[role="lit"] {{ background: {accent}; color: white; font-weight: bold; border-radius: 3px; }}
+QLabel[role="alarm"] {{ background: #9c1f18; color: white; font-weight: bold; border-radius: 3px; }}
 QLabel[role="heading"] {{ font-weight: bold; }}
 QPushButton:checked, QToolButton:checked {{ background: {accent}; color: white; }}
 QCommandLinkButton {{ background: {button}; border: 1px solid {faint}; border-radius: 4px; }}

@@ -1,7 +1,8 @@
 """Small pieces that every pane uses."""
 
+import contextlib
 import html
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QSettings, Qt
@@ -9,18 +10,18 @@ from PySide6.QtGui import QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
-    QDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
-    QPlainTextEdit,
+    QMenu,
     QPushButton,
     QScrollArea,
     QVBoxLayout,
     QWidget,
 )
 
+from evrig.recordings.errors import BadInput
 from evrig.recordings.files import data_folder
 
 Box = TypeVar("Box", bound=QBoxLayout)
@@ -34,6 +35,19 @@ def remembered() -> QSettings:
 def as_text(text: str) -> str:
     """For the places where Qt and pyqtgraph read HTML."""
     return html.escape(text)
+
+
+def paragraphs(*lines: str) -> str:
+    """Text for a tool tip or a dialog, which Qt might otherwise take for HTML."""
+    return f"<p>{'<br>'.join(map(as_text, lines))}</p>"
+
+
+@contextlib.contextmanager
+def refusals(say: Callable[[BaseException], Any]) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, OSError) as error:
+        say(error)
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
@@ -80,6 +94,12 @@ def button(text: str, action: Callable[[], Any], tip: str = "", role: str = "") 
     return widget
 
 
+def menu_button(text: str) -> tuple[QPushButton, QMenu]:
+    widget = QPushButton(text)
+    widget.setMenu(menu := QMenu(widget))
+    return widget, menu
+
+
 class Choice(QComboBox):
     """The wheel scrolls the page, and never changes the choice."""
 
@@ -109,11 +129,12 @@ class Choice(QComboBox):
             self.addItem(text)
         self.setCurrentText(text)
 
-    def refill(self, items: Iterable[str]) -> None:
+    def refill(self, items: Iterable[str], place: int = 0) -> None:
         """Without a signal."""
         self.blockSignals(True)
         self.clear()
         self.addItems(list(items))
+        self.setCurrentIndex(place)
         self.blockSignals(False)
 
 
@@ -145,17 +166,6 @@ def panel(*items: Any, margin: int = 0) -> QWidget:
     widget = QWidget()
     column(*items, into=widget, margin=margin)
     return widget
-
-
-def show_text(parent: QWidget, title: str, lines: Iterable[str]) -> None:
-    """In a window that waits for no click."""
-    dialog, page = QDialog(parent), QPlainTextEdit(readOnly=True)
-    dialog.setWindowTitle(title)
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.resize(760, 420)
-    page.setPlainText("\n".join(lines))
-    column(page, row(STRETCH, button("Close", dialog.close)), into=dialog)
-    dialog.show()
 
 
 def scrolling(*items: Any) -> QScrollArea:

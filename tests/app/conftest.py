@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
+from _night_rig import write_rig
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtWidgets import QMenu, QPushButton, QTabBar
+from PySide6.QtWidgets import QMenu, QMessageBox, QPushButton, QTabBar
 
 from evrig.app.window.main_window import MainWindow
 
@@ -92,13 +95,13 @@ class User:
     def run_and_wait_for_analysis(self, window):
         """Returns the result that the analysis pane then shows."""
         analysis, before = window.analysis_pane, list(window.analysis_pane.jobs.jobs)
-        self.click(window.protocol_pane.run_button)
+        self.click(window.protocol_pane.controls.run_button)
         self.wait(lambda: not window.link.is_busy)
         assert window.protocol_pane.error.text() == ""
-        job = next(job for job in analysis.jobs.jobs if job not in before and not job.scratch)
-        self.wait(lambda: job.state not in ("waiting", "running"))
+        job = next(job for job in analysis.jobs.jobs if job not in before)
+        self.wait(lambda: not job.is_pending)
         assert job.error == ""
-        assert analysis.view.result.path == job.result
+        self.wait(lambda: analysis.view.result and analysis.view.result.path == job.result)
         return analysis.view.result
 
 
@@ -108,7 +111,21 @@ def user(qtbot):
 
 
 @pytest.fixture
-def open_window(qtbot, tmp_path, monkeypatch):
+def questions(monkeypatch):
+    """The texts of the questions that were asked. The answer is no, until `agree` is set."""
+    buttons, seen = QMessageBox.StandardButton, SimpleNamespace(texts=[], agree=False)
+
+    def answer(parent, title, text, **_):
+        seen.texts.append(text)
+        return buttons.Yes if seen.agree else buttons.No
+
+    monkeypatch.setattr(QMessageBox, "question", answer)
+    monkeypatch.setattr(QMessageBox, "critical", answer)
+    return seen
+
+
+@pytest.fixture
+def open_window(qtbot, tmp_path, monkeypatch, questions):
     """Opens windows at the smallest supported size, on a data folder of the test's own."""
     monkeypatch.setenv("EVRIG_HOME", str(tmp_path / "home"))
     windows = []
@@ -131,3 +148,11 @@ def open_window(qtbot, tmp_path, monkeypatch):
 @pytest.fixture
 def window(open_window):
     return open_window()
+
+
+@pytest.fixture
+def watched(window, user, tmp_path):
+    """The window on a rig whose LED can be seen from outside."""
+    window.rig_bar.use(str(write_rig(tmp_path)))
+    user.wait(lambda: window.link.devices)
+    return window

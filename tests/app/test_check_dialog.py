@@ -18,7 +18,7 @@ def test_the_check_lists_every_finding_and_gives_the_rig_back(window, user):
 
 def test_closing_the_dialog_stops_the_check(window, user):
     user.use_virtual_rig(window)
-    user.menu(window.rig_menu, "Check the wiring…")
+    user.menu(window.menus.rig, "Check the wiring…")
     dialog = window.check_dialog
     user.click(dialog.start_button)
     dialog.close()

@@ -44,18 +44,21 @@ def test_the_technician_calibrates_and_characterizes(window, user):
         assert analysis.view.figure_view.figure.title == title
     user.tab(window, "Tables")
     user.pick(analysis.view.table_choice, "min_dff")
-    assert len(analysis.view.table.rows) == 3
+    user.wait(lambda: len(analysis.view.table.rows) == 3)
 
     user.tab(window, "Rig")
     user.click(rig.result_buttons["calibrate-irradiance"])
-    assert "relative_error" in analysis.view.result.numbers
-    user.menu(window.rig_menu, "Would a signal be detected?…")
-    user.fill(analysis.form, dff=0.2, irradiance_uw_mm2=1)
-    user.click(analysis.analyse_button)
+    user.wait(lambda: "relative_error" in analysis.view.result.numbers)
+    user.menu(window.menus.rig, "Would a signal be detected?…")
+    user.wait(lambda: analysis.settings.name == "planner")
+    user.fill(analysis.settings.form, dff=0.2, irradiance_uw_mm2=1)
+    user.click(analysis.settings.analyse_button)
     user.wait(lambda: analysis.view.result.summary.analysis == "planner")
 
 
-def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, user, open_window, evrig):
+def test_the_experimenter_focuses_records_repeats_and_analyses_again(
+    window, user, open_window, evrig, questions
+):
     user.use_virtual_rig(window, real_time=True)
     live, protocol, runs, analysis = (
         window.live_pane,
@@ -72,20 +75,20 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     user.wait(lambda: previews.frame.max() > 1000 and "LIGHT ON" in window.status.light.text())
     user.click(live.editor.tools["circle"])
     user.drag(live.frames, live.frames.box, (299, 253), (320, 253))
-    user.wait(lambda: live.curves and live.curves[0].getData()[1] is not None)
+    user.wait(lambda: live.traces.curves and live.traces.curves[0].getData()[1] is not None)
     user.click(live.snapshot_button)
-    assert "simulated.tif" in window.log.toPlainText()
+    user.wait(lambda: "simulated.tif" in window.log.toPlainText())
     user.press(window, "Esc")
     user.wait(lambda: previews.frame.max() < 200 and "off" in window.status.light.text())
     assert window.status.dose_mj_mm2 > 0
 
     user.fill(protocol.form, duration_s=60, waveform="triangle")
     user.press(window, "F5")
-    user.wait(lambda: protocol.bar.value() >= 1)
+    user.wait(lambda: protocol.controls.bar.value() >= 1)
     assert not live.controls.isEnabled()
     user.type(window.rig_bar.mark_text, "drug in")
     user.press(window, "Ctrl+M")
-    user.wait(lambda: protocol.bar.value() >= 3)
+    user.wait(lambda: protocol.controls.bar.value() >= 3)
     user.click(window.rig_bar.all_off_button)
     user.wait(lambda: analysis.view.result)
     cut = Run(runs.shown[0].path)
@@ -98,7 +101,7 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     assert protocol.form.editors["waveform"].currentText() == "triangle"
     user.fill(protocol.form, duration_s=0.5)
     first = user.run_and_wait_for_analysis(window)
-    user.menu(protocol.more_button.menu(), "Copy as command")
+    user.menu(protocol.presets_button.menu(), "Copy as command")
     assert "duration: 0.5 s" in evrig(*shlex.split(QApplication.clipboard().text())[1:], "--dry-run").out
 
     user.row(runs.table, 0)
@@ -112,6 +115,9 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     assert desk.link.rig is None
     analysis, view = desk.analysis_pane, desk.analysis_pane.view
     user.wait(lambda: desk.player.time.text() and desk.player.frames.image.image is not None)
+    desk.player.events.box.setRange(xRange=(280, 320), yRange=(230, 270))
+    seen = [np.ravel(side.box.viewRange()) for side in (desk.player.events, desk.player.frames)]
+    assert np.allclose(*seen, atol=1)
     user.type(desk.player.bin, "0.1", confirm=True)
     user.click(desk.player.play_button)
     began = desk.player.scrubber.value()
@@ -123,6 +129,9 @@ def test_the_experimenter_focuses_records_repeats_and_analyses_again(window, use
     user.drag(view.figure_view, box, (100, 100), (125, 100))
     user.drag(view.figure_view, box, (500, 100), (525, 100))
     user.click(view.editor.undo_button)
+    user.click(user.button(view, ">"))
+    assert not desk.close()
+    assert len(view.editor.shapes) == 2 and ["shapes" in text for text in questions.texts] == [True, True]
     user.click(view.rerun_button)
     user.wait(lambda: view.result.path != first.path or analysis.error.text())
     rates = view.result.table("roi_rates")
@@ -161,7 +170,7 @@ def test_the_overnight_user_queues_runs_is_interrupted_and_reads_the_morning_pag
     user.click(queue.start_button)
     user.wait(lambda: queue.table.rows[0][1] == "1 complete")
     user.press(window, "Esc")
-    user.wait(lambda: queue.night is None)
+    user.wait(lambda: queue.runner.night is None)
     assert "off" in window.status.light.text()
     user.press(window, "Ctrl+Q")
     assert not window.isVisible()
@@ -179,8 +188,8 @@ def test_the_overnight_user_queues_runs_is_interrupted_and_reads_the_morning_pag
     opened = []
     monkeypatch.setattr(QDesktopServices, "openUrl", opened.append)
     user.menu(user.button(queue, "More").menu(), "Open the morning page")
-    assert [Path(url.toLocalFile()) for url in opened] == [queue.folder / PAGE]
-    assert "3 of 3 runs complete" in (queue.folder / PAGE).read_text("utf-8")
+    assert [Path(url.toLocalFile()) for url in opened] == [queue.draft.folder / PAGE]
+    assert "3 of 3 runs complete" in (queue.draft.folder / PAGE).read_text("utf-8")
     user.tab(window, "Runs")
     runs = window.runs_pane
     assert [(run.sample, run.status) for run in runs.shown] == [("dish 4", "complete")] * 3

@@ -17,26 +17,29 @@ def test_a_queue_is_made_edited_while_it_goes_stopped_and_resumed(open_window, u
     user.wait(lambda: "in the grid and has a value too" in pane.error.text())
     user.fill(pane.entry_form, grid="{dff = [0.1, 0.2]}")
     user.wait(lambda: "4 runs" in pane.cost.text())
-    pane.save(tmp_path / "queue.toml")
+    pane.draft.write(tmp_path / "queue.toml")
     assert [entry.count for entry in read_queue(tmp_path / "queue.toml").run] == [1, 2, 1]
 
     user.click(pane.start_button)
     user.wait(lambda: pane.table.rows[0][1] == "1 complete")
-    assert not window.protocol_pane.run_button.isEnabled()
+    assert not window.protocol_pane.controls.run_button.isEnabled()
     user.row(pane.table, 0)
     user.click(pane.remove_button)
-    assert len(pane.entries) == 3  # it has run
+    assert len(pane.draft.entries) == 3  # it has run
     window.link.process.process.kill()
     user.row(pane.table, 2)
     user.click(pane.up_button)
     user.wait(lambda: "Press Apply" in pane.error.text())
-    assert len(pane.night.record.to_do) == 3
+    assert len(pane.runner.night.record.to_do) == 3
     user.click(pane.start_button)
     user.wait(lambda: [row[1] for row in pane.table.rows] == ["1 complete", "1 complete", "2 waiting"])
     window.link.all_off()
-    user.wait(lambda: pane.night is None)
+    user.wait(lambda: pane.runner.night is None)
     assert not window.link.is_busy
-    assert [Run(run).record.parameters["threshold"] for run in sorted(pane.folder.glob("00*"))] == [3, 6]
+    assert [Run(run).record.parameters["threshold"] for run in sorted(pane.draft.folder.glob("00*"))] == [
+        3,
+        6,
+    ]
     window.shut_down()
 
     window = open_window()
@@ -47,4 +50,7 @@ def test_a_queue_is_made_edited_while_it_goes_stopped_and_resumed(open_window, u
     user.fill(pane.entry_form, wait_s=0)
     user.click(pane.start_button)
     user.wait(lambda: "4 of 4 runs complete" in pane.cost.text())
-    assert QueueRecord.load(pane.folder).went_well and len(list(pane.folder.glob("*/recordings/*.h5"))) == 4
+    assert (
+        QueueRecord.load(pane.draft.folder).went_well
+        and len(list(pane.draft.folder.glob("*/recordings/*.h5"))) == 4
+    )

@@ -1,10 +1,10 @@
 import numpy as np
 import psutil
 import pytest
-from _night_rig import is_lit, write_rig
+from _night_rig import write_rig
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog
 
 from evrig.analysis.catalog import ANALYSES, load_analysis
 from evrig.analysis.figures import Picture
@@ -32,62 +32,6 @@ def mine(rig, params: Mine):
 """
 
 
-@pytest.fixture
-def watched(window, user, tmp_path):
-    """The window on a rig whose LED can be seen from outside."""
-    window.rig_bar.use(str(write_rig(tmp_path)))
-    user.wait(lambda: window.link.devices)
-    return window
-
-
-def test_closing_during_a_run_asks_first_then_darkens_and_keeps_the_data(
-    watched, user, tmp_path, monkeypatch
-):
-    user.fill(watched.protocol_pane.form, duration_s=600)
-    user.click(watched.protocol_pane.run_button)
-    user.wait(
-        lambda: watched.runs_pane.shown and "left" in watched.protocol_pane.state.text() and is_lit(tmp_path)
-    )
-    monkeypatch.setattr(QMessageBox, "question", lambda *_, **__: QMessageBox.StandardButton.No)
-    assert not watched.close()
-    assert is_lit(tmp_path)
-    monkeypatch.setattr(QMessageBox, "question", lambda *_, **__: QMessageBox.StandardButton.Yes)
-    assert watched.close()
-    assert not is_lit(tmp_path)
-    cut = Run(watched.runs_pane.shown[0].path, recover=False)
-    assert (cut.status, len(cut.recordings())) == ("aborted", 1)
-
-
-def test_light_by_hand_keeps_to_the_limit_and_goes_off_with_the_window(watched, user, tmp_path):
-    controls = watched.live_pane.controls
-    user.click(controls.light_button)
-    user.wait(lambda: controls.light_button.isChecked())
-    user.type(controls.excitation, "1000", confirm=True)
-    user.wait(lambda: "outside the limit" in controls.error.text())
-    assert controls.excitation.text() == "1"
-    assert is_lit(tmp_path)
-    watched.close()
-    assert not is_lit(tmp_path)
-
-
-def test_a_run_whose_rig_process_is_killed_goes_dark_and_is_offered_at_the_next_start(
-    watched, user, open_window, tmp_path
-):
-    user.fill(watched.protocol_pane.form, duration_s=3, cameras="events")
-    user.click(watched.protocol_pane.run_button)
-    user.wait(lambda: watched.runs_pane.shown)
-    watched.link.process.process.kill()
-    user.wait(lambda: "died" in watched.banner.message.text() and not watched.link.is_busy)
-    assert not is_lit(tmp_path)
-    watched.close()
-
-    again = open_window()
-    user.wait(lambda: "was interrupted with 1 step left" in again.banner.message.text())
-    assert not is_lit(tmp_path)
-    user.click(again.banner.action_button)
-    user.wait(lambda: again.runs_pane.shown[0].status == "complete")
-
-
 def test_a_script_gets_a_form_that_follows_its_edits_and_may_ask(watched, user, tmp_path):
     script, pane = tmp_path / "mine.py", watched.protocol_pane
     script.write_text(SCRIPT.format(field="current_a"), "utf-8")
@@ -100,7 +44,7 @@ def test_a_script_gets_a_form_that_follows_its_edits_and_may_ask(watched, user, 
     user.fill(pane.form, level_a=50)
     user.wait(lambda: "outside the limit" in pane.error.text())
     user.fill(pane.form, level_a=0.5)
-    user.click(pane.run_button)
+    user.click(pane.controls.run_button)
     user.wait(lambda: hasattr(watched, "question"))
     watched.question.setTextValue("the second")
     watched.question.accept()
@@ -117,10 +61,10 @@ def test_values_stay_exact_through_form_and_preset_and_errors_lie_beside_their_f
     assert "greater than 0" in pane.form._errors["duration_s"].text()
     user.fill(pane.form, duration_s="2")
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("../mine", True))
-    user.menu(pane.more_button.menu(), "Save as a preset…")
-    user.menu(pane.more_button.menu(), "Defaults")
+    user.menu(pane.presets_button.menu(), "Save as a preset…")
+    user.menu(pane.presets_button.menu(), "Defaults")
     assert pane.values() == {}
-    user.menu(pane.more_button.menu(), "mine")
+    user.menu(pane.presets_button.menu(), "mine")
     assert pane.values() == {
         "duration_s": 2,
         "excitation_mw_mm2": 0.000512345678901,
@@ -154,7 +98,7 @@ def test_each_sample_keeps_its_dose(watched, user):
     given = watched.status.dose_mj_mm2
     for sample, expected in (("first", given), ("second", 0), ("first", given)):
         user.type(labels.editors["sample"], sample, confirm=True)
-        assert watched.status.dose_mj_mm2 == pytest.approx(expected)
+        user.wait(lambda expected=expected: watched.status.dose_mj_mm2 == pytest.approx(expected))
 
 
 def test_a_colour_bar_reads_in_the_pictures_own_values(qtbot):
@@ -217,17 +161,18 @@ def test_runs_are_searched_and_noted_and_a_failed_analysis_is_tried_again(
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("bubbles", True))
     user.click(runs.note_button)
     user.type(runs.search, "bubbles")
+    user.wait(lambda: analysis.source)
     assert [found.sample for found in runs.shown] == ["dish two"]
 
-    user.click(analysis.analyse_button)
+    user.click(analysis.settings.analyse_button)
     user.wait(lambda: analysis.jobs.worker.pid)
     psutil.Process(analysis.jobs.worker.pid).kill()
     user.wait(lambda: "died" in analysis.error.text())
     user.tab(window, "Jobs")
-    user.click(analysis.retry_button)
-    user.click(analysis.cancel_button)
-    user.wait(lambda: analysis.job_table.rows[0][1] == "cancelled")
-    user.click(analysis.retry_button)
+    user.click(analysis.job_list.retry_button)
+    user.click(analysis.job_list.cancel_button)
+    user.wait(lambda: analysis.job_list.table.rows[0][1] == "cancelled")
+    user.click(analysis.job_list.retry_button)
     user.wait(lambda: analysis.view.result)
     user.tab(window, "Figures")
     for name, start in (("rate.svg", b"<?xml"), ("rate.png", b"\x89PNG"), ("rate.csv", b"series,time (s)")):
@@ -261,3 +206,20 @@ def test_the_window_fits_a_small_screen_and_remembers_its_layout(window, user, o
     assert not window.protocol_pane.isVisible()
     window.close()
     assert not open_window().protocol_pane.isVisible()
+
+
+def test_the_sample_and_a_forms_edits_stay_when_another_protocol_is_chosen(watched, user, open_window):
+    pane = watched.protocol_pane
+    user.fill(pane.labels, sample="first")
+    user.fill(pane.form, duration_s=0.2, analysis="none")
+    user.click(pane.controls.run_button)
+    user.wait(lambda: "Finished" in pane.controls.state.text() and "1 step" in pane.cost.text())
+    user.fill(pane.form, duration_s=0.3)
+    assert "1 step" not in pane.cost.text()
+    user.pick(pane.protocol_choice, "scan")
+    user.fill(pane.labels, sample="second")
+    user.pick(pane.protocol_choice, "record")
+    expected = {"sample": "second", "duration_s": 0.3, "analysis": "none"}
+    assert pane.values() == expected
+    watched.close()
+    assert open_window().protocol_pane.values() == expected
