@@ -1,6 +1,6 @@
 """The window's start, live view, event loop, run list and memory. Run it on a display, such as Xvfb's.
 
---full watches the memory for 30 minutes in place of one.
+--full watches the memory for 30 minutes in place of half a minute.
 """
 
 import json
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ from measuring import table, wait
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from evrig.analysis import analyze
+from evrig.analysis.figures import Picture, Plot, Series
+from evrig.analysis.result import Result
+from evrig.analysis.storage import write_result
 from evrig.app.window.analysis_jobs import Job
 from evrig.app.window.application import shown_window
 from evrig.instruments import load_rig
@@ -24,6 +29,7 @@ from evrig.protocols import jobs, plan
 from evrig.protocols.runner import start
 
 RUNS = 2000
+RECORDING = {"duration_s": 15, "analysis": "none"}
 UNTIL_PAINTED = """
 from PySide6.QtWidgets import QApplication, QMainWindow
 QMainWindow.paintEvent = lambda *_: (print(flush=True), QApplication.exit())
@@ -85,18 +91,64 @@ def live_view(window, seconds):
     return min(paints.count, window.live_pane.pictures_shown - shown) / seconds, before_mb, megabytes(window)
 
 
-def blocked_ms(window, source):
-    """The gaps of a 1 ms timer, while 10 million events/s are recorded and analyses run and are shown."""
+@contextmanager
+def ticking():
+    """The moments of a 1 ms timer: by the wall clock, and by the CPU time of the window's thread."""
+    ticks, timer = [], QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(lambda: ticks.append((time.perf_counter(), time.thread_time())))
+    timer.start()
+    yield ticks
+    timer.stop()
+
+
+def gaps_ms(ticks):
+    return np.diff(ticks, axis=0).T * 1000
+
+
+def recording_and_analysing(window, source):
+    """10 million events/s are recorded, while analyses run and are shown."""
     use_firehose(window, 10e6)
     for bin_ms in range(1, 12):
         window.analysis_pane.jobs.add(Job("activity", source, {"bin_ms": bin_ms}))
-    ticks, timer = [], QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
-    timer.start()
-    window.protocol_pane.start(jobs.run, "record", {"duration_s": 15, "analysis": "none"}, None)
-    wait(lambda: not window.link.is_busy, seconds=120)
+    with ticking() as ticks:
+        QTimer.singleShot(0, lambda: window.protocol_pane.start(jobs.run, "record", RECORDING, None))
+        wait(seconds=1)
+        wait(lambda: not window.link.is_busy, seconds=120)
     assert not window.protocol_pane.error.text()
-    return np.diff(ticks) * 1000
+    return gaps_ms(ticks)
+
+
+def large_result(source, folder):
+    random, time_s = np.random.default_rng(), np.arange(60_000) / 100
+    traces = {f"roi_{number}": random.normal(number, 0.1, len(time_s)) for number in range(12)}
+    figures = [
+        Picture("picture", random.random((2400, 2400), np.float32), value_label="counts"),
+        Plot("traces", "time (s)", "", [Series(time_s, trace, name) for name, trace in traces.items()]),
+    ]
+    write_result(
+        Result(tables={"traces": traces}, figures=figures), analyze("activity", source).summary, folder
+    )
+    return folder
+
+
+def large_things(window, result):
+    """Live frames of 2400 x 2400, a result with such a picture and long traces, its table, and a search of the runs."""
+    window.link.open(load_rig("virtual", {"frame_camera": {"width": 2400, "height": 2400}}))
+    wait(lambda: window.live_pane.frames.image.image is not None, seconds=120)
+    view = window.analysis_pane.view
+    steps = (
+        lambda: window.open_source(result),
+        lambda: view.figure_choice.setCurrentText("traces"),
+        lambda: view.setCurrentIndex(2),
+        lambda: window.runs_pane.search.setText("record"),
+    )
+    with ticking() as ticks:
+        for step in steps:
+            QTimer.singleShot(10, step)
+            wait(seconds=1.5)
+            wait(lambda: not window.desk.disk.is_busy)
+    assert view.figure.title == "traces" and view.table.rows
+    return gaps_ms(ticks)
 
 
 def main(home):
@@ -109,24 +161,29 @@ def main(home):
     window.begin()
     wait(lambda: len(window.runs_pane.shown) == RUNS, seconds=120)
     rows.append([f"{RUNS} runs listed (s)", "under 1", time.perf_counter() - started])
-    seconds = 1800 if "--full" in sys.argv else 60
+    seconds = 1800 if "--full" in sys.argv else 30
     rate, before_mb, after_mb = live_view(window, seconds)
-    gaps_ms = blocked_ms(window, source)
+    large = large_things(window, large_result(source, home / "large"))
+    busy = recording_and_analysing(window, source)
     window.shut_down()
     rows += [
         ["live view at 20 million events/s (pictures/s)", "30 or more", rate],
         [
-            f"memory before and after {seconds // 60} min of it (MB)",
+            f"memory before and after {seconds} s of it (MB)",
             "flat",
             f"{before_mb:.0f}, {after_mb:.0f}",
         ],
-        [
-            "event loop blocked while recording and analysing, 99th percentile (ms)",
-            "under 50",
-            np.quantile(gaps_ms, 0.99),
-        ],
-        ["the same, longest (ms)", "", gaps_ms.max()],
     ]
+    for what, (wall_ms, cpu_ms) in (("recording and analysing", busy), ("showing large things", large)):
+        rows += [
+            [
+                f"event loop blocked while {what}, 99th percentile (ms)",
+                "under 50",
+                np.quantile(wall_ms, 0.99),
+            ],
+            ["the same, longest (ms)", "", wall_ms.max()],
+            ["the same, longest by its CPU time (ms)", "", cpu_ms.max()],
+        ]
     table(f"The window, on Qt's {application.platformName()} platform", ["", "target", "measured"], rows)
 
 
