@@ -50,7 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")  # a Windows pipe has no Δ
+            stream.reconfigure(encoding="utf-8", errors="replace")  # a Windows pipe would have no Δ
     first = arguments[0] if arguments else ""
     if not first or (
         first not in COMMANDS and first[0] != "-" and (Path(first).exists() or Path(first).suffix)
