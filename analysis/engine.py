@@ -111,7 +111,9 @@ def _write(
     if analysis.takes_run or isinstance(source, Recording):
         _write_one(analysis.function(source, values), summary, notes, folder)
         return
-    recordings = _main_recordings(source)
+    recordings = source.main_recordings()
+    if not recordings:
+        raise BadInput(f"{source.path} holds no recording to analyse")
     if len(recordings) == 1:
         _write_one(analysis.function(recordings[0], values), summary, notes, folder)
         return
@@ -138,14 +140,6 @@ def _write(
 def _write_one(result: Result, summary: Summary, notes: list[str], folder: Path) -> None:
     outcome = {"numbers": plain(result.numbers), "notes": notes + result.notes}
     write_result(result, summary.model_copy(update=outcome), folder)
-
-
-def _main_recordings(run: Run) -> list[Recording]:
-    """Without those that only serve others. Cut ones count only where nothing else was recorded."""
-    main = [recording for recording in run.recordings() if not recording.metadata.tags.get("auxiliary")]
-    if not main:
-        raise BadInput(f"{run.path} holds no recording to analyse")
-    return [recording for recording in main if recording.metadata.complete] or main
 
 
 def _source_notes(source: Run | Recording) -> list[str]:
