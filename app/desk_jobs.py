@@ -96,9 +96,9 @@ def reel(path: Path) -> Reel:
 
 def _frames_to_events(recording: Recording, frame_shape: tuple[int, int]) -> NDArray[np.float64]:
     """As they were registered. Otherwise centre on centre, at the stated scale or else at equal widths."""
-    from evrig.analysis.calcium.scmos import _stored_map
+    from evrig.analysis.kernels.alignment import stored_map
 
-    if (registered := _stored_map(recording)) is not None:
+    if (registered := stored_map(recording)) is not None:
         return registered
     events, frames = recording.metadata.events, recording.metadata.frames
     scale = recording.shape[1] / frame_shape[1]
