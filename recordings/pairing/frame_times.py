@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from evrig.recordings.errors import BadInput, NeedsOption
+from evrig.recordings.pairing.signal import Match, match_signal
 from evrig.recordings.pairing.triggers import Pulses, Times, filled, find_pulses, grid_places
 from evrig.recordings.parameters import Parameters
 from evrig.recordings.recording import Recording
@@ -59,9 +60,7 @@ def pair_times(events: Recording, stack: Recording, options: PairOptions) -> Pai
     return Pairing(match.to_us(own_us), facts, [note])
 
 
-def _match(events: Recording, stack: Recording, own_us: Times) -> Any:
-    from evrig.recordings.pairing.signal import match_signal
-
+def _match(events: Recording, stack: Recording, own_us: Times) -> Match:
     return match_signal(events, stack, own_us, exposure_us(stack, own_us))
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import correlate, find_peaks
 
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
@@ -51,14 +50,16 @@ def match_signal(events: Recording, stack: Recording, own_us: NDArray[np.int64],
     best = int(evidence.argmax())
     if correlation[best] < MIN_CORRELATION:
         raise BadInput(f"they share no clear signal (the best correlation is {correlation[best]:.2f})")
-    rivals = [peak for peak in find_peaks(np.pad(correlation, 1))[0] - 1 if abs(peak - best) > period]
+    around = np.pad(correlation, 1)
+    peaks = np.flatnonzero((correlation > around[:-2]) & (correlation >= around[2:]))
+    rivals = peaks[np.abs(peaks - best) > period]
     z = np.arctanh(correlation.clip(-0.995, 0.995))
     if ((z[best] - z[rivals]) * np.sqrt(overlap[best] - 3) < MIN_LEAD).any():
         raise BadInput("their common signal fits at several offsets, as a repeating or weak one does")
     lag = best - at[-1]
     offset, drift = _refined(of_events[kind], of_frames[kind], at, lag, period)
     # A pixel loses a threshold at each reversal, so the slower the signal, the further its events trail.
-    low = np.flatnonzero(np.pad(correlation, 1) < correlation[best] / 2) - 1
+    low = np.flatnonzero(around < correlation[best] / 2) - 1
     width = low[low > best].min() - low[low < best].max()
     return Match(start_us + offset * bin_us, drift * 1e6, float(correlation[best]), float(width * bin_us / 4))
 
@@ -99,9 +100,12 @@ def _frame_changes(stack: Recording) -> Array:
 def _correlations(dense: Array, samples: Array, at: NDArray[np.int64]) -> tuple[Array, Array]:
     """Pearson's r, and the samples that it rests on, where `at[-1]` falls on bin 0, 1, ... of `dense`."""
     dense, samples = ((values - values.mean()) / (values.std() or 1) for values in (dense, samples))
+    offsets = len(dense) + int(at[-1])
+    padded = 1 << offsets.bit_length()
 
     def sums(of_dense: Array, of_samples: Array) -> Array:
-        return correlate(of_dense, np.bincount(at, of_samples), method="fft")
+        spectra = (np.fft.rfft(values, padded) for values in (of_dense, np.bincount(at, of_samples)[::-1]))
+        return np.fft.irfft(np.multiply(*spectra), padded)[:offsets]
 
     ones = np.ones_like(dense)
     overlap = np.rint(sums(ones, samples**0))

@@ -149,7 +149,7 @@ def test_the_decoders_of_long_files_agree_on_any_words(decoder, dtype, length):
     for _ in range(8):
         state = evt.START
         for _ in range(6):
-            words = rng.integers(0, np.iinfo(dtype).max, length, dtype)
+            words = np.frombuffer(rng.bytes(length * np.dtype(dtype).itemsize), dtype)
             plain = getattr(evt, decoder)(words, state)
             columns, edges, unknown_words, state = getattr(evt_compiled, decoder)(words, state)
             assert Events(*columns) == Events(*plain.events)

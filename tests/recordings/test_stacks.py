@@ -20,6 +20,8 @@ def write_pages(path, **options):
 WRITERS = {
     "ImageJ past 4 GB": lambda path: tifffile.imwrite(path, IMAGES, truncate=True, **IMAGEJ),
     "ImageJ": lambda path: tifffile.imwrite(path, IMAGES, byteorder=">", **IMAGEJ),
+    "strips": lambda path: tifffile.imwrite(path, IMAGES, compression="zlib", rowsperstrip=3, byteorder=">"),
+    "predicted": lambda path: tifffile.imwrite(path, IMAGES, compression="zlib", predictor=True),
     "compressed": lambda path: tifffile.imwrite(path, IMAGES, compression="zlib"),
     "OME": lambda path: tifffile.imwrite(path, IMAGES, ome=True, metadata={"axes": "TYX"}),
     "plain": lambda path: write_pages(path, metadata=None),
