@@ -61,8 +61,8 @@ class Pixels:
         images, weights = [nothing] * 4, np.zeros((steps, 4), np.float32)
         late = np.arange(1, steps + 1) / steps
         for place, (first, last, uw_mm2) in zip((0, 2), filter(None, (light, glow)), strict=False):
-            if first is last:  # steady weights spare the kernel most of its work
-                images[place], weights[:, place] = first, uw_mm2
+            if first is last or steps == 1:  # steady weights spare the kernel most of its work
+                images[place], weights[:, place] = last, uw_mm2
             else:
                 images[place], weights[:, place] = first, (1 - late) * uw_mm2
                 images[place + 1], weights[:, place + 1] = last, late * uw_mm2
