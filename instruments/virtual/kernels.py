@@ -10,12 +10,12 @@ READ_NOISE_ELECTRONS = 1.6
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def resample(image: Any, matrix: Any, left: int, top: int, samples: int, seen: Any) -> None:
-    """Bilinear, at `samples` x `samples` points in each pixel. Only the middle loop cannot be vectorized."""
+def resample(image: Any, matrix: Any, left: int, top: int, samples: int, seen: Any) -> Any:
+    """Bilinear, at `samples` x `samples` points in each pixel. The loops are apart so that two vectorize."""
     (height, width), columns, flat, f32 = image.shape, seen.shape[1], image.ravel(), np.float32
     seen[:] = 0
     if min(height, width) < 2:
-        return
+        return f32(0)
     corners, (across, down, weights) = (
         np.empty(columns, np.uint32),
         [np.empty(columns, f32) for _ in range(3)],
@@ -23,12 +23,19 @@ def resample(image: Any, matrix: Any, left: int, top: int, samples: int, seen: A
     upper_left, upper_right, lower_left, lower_right = [np.empty(columns, f32) for _ in range(4)]
     right, below = flat[1:], flat[width:]
     right_below, weight = below[1:], f32(1 / samples**2)
+    fetched, touched = 0, f32(0)
     for row in range(seen.shape[0]):
         for point in range(samples**2):
             x = left + (point % samples + 0.5) / samples - 0.5
             y = top + row + (point // samples + 0.5) / samples - 0.5
             u0, du = f32(matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]), f32(matrix[0, 0])
             v0, dv = f32(matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]), f32(matrix[1, 0])
+            # A slanted line meets many rows, which the processor does not foresee. Read in order, they come quickly.
+            u1, v1 = u0 + du * columns, v0 + dv * columns
+            for ahead in range(max(fetched, int(min(v0, v1))), min(int(max(v0, v1)) + 3, height)):
+                for column in range(max(int(min(u0, u1)), 0), min(int(max(u0, u1)), width), 16):
+                    touched += image[ahead, column]
+                fetched = ahead + 1
             for k in range(columns):
                 u, v = u0 + du * f32(np.int32(k)), v0 + dv * f32(np.int32(k))
                 inside = (u >= 0) & (u < f32(width - 1)) & (v >= 0) & (v < f32(height - 1))
@@ -45,6 +52,7 @@ def resample(image: Any, matrix: Any, left: int, top: int, samples: int, seen: A
                 upper = upper_left[k] + across[k] * (upper_right[k] - upper_left[k])
                 lower = lower_left[k] + across[k] * (lower_right[k] - lower_left[k])
                 sums[k] += weights[k] * (upper + down[k] * (lower - upper))
+    return touched  # or else the compiler would leave those reads out
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -2,10 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from evrig.analysis import analyze
 from evrig.analysis.kernels.binning import count_image
-from evrig.instruments import load_rig
+from evrig.instruments import Devices, load_rig
+from evrig.instruments.virtual.view import View
 from evrig.protocols import plan
 from evrig.protocols.runner import start
 from evrig.recordings import Events, open_recording
@@ -44,6 +46,34 @@ def test_each_sensor_has_its_size_its_readout_and_a_clock_of_its_own(tmp_path, d
     t_us = Events.join(list(recording.events())).t_us
     assert (np.diff(t_us) >= 0).all()
     assert (t_us % 200 == 0).all() == (driver == "virtual-dvxplorer")
+
+
+@pytest.mark.parametrize(("rotation_deg", "mirrored"), [(2.5, False), (-100, True), (180, False)])
+def test_a_view_interpolates_its_source_and_is_dark_beyond_it(rotation_deg, mirrored):
+    image = np.random.default_rng(0).random((50, 70), np.float32)
+    source, view = View(image.shape, 0.5), View((45, 61), 0.61, rotation_deg, mirrored, (3.01, -2.02))
+    y, x = np.indices(view.shape).reshape(2, -1)
+    u, v, _ = view.to(source) @ [x, y, np.ones(len(x))]
+    assert view.sees(image, source).ravel() == pytest.approx(
+        ndimage.map_coordinates(image, [v, u], order=1), abs=1e-4
+    )
+
+
+def test_the_projectors_pattern_stays_in_place_while_the_stage_moves():
+    specimen = {"kind": "beads", "per_mm2": 0}
+    with Devices(load_rig("virtual", {"simulation": {"specimen": specimen}})) as devices:
+        pattern = np.zeros((768, 1024), bool)
+        pattern[300:400, 400:600] = True
+        devices.projector.show(pattern)
+        devices.light.shine(1)
+        spots = []
+        for x_um in (0, 40):
+            devices.stage.move_to(x_um, 0)
+            devices.clock.sleep(0.1)
+            image = devices.frame_camera.snap()
+            spots.append(np.argwhere(image > image.max() / 2))
+    assert len(spots[0]) == pytest.approx(100 * 200 * (10.5 / 13) ** 2, rel=0.05)
+    assert spots[1].mean(axis=0) == pytest.approx(spots[0].mean(axis=0), abs=0.3)
 
 
 def test_a_flooded_readout_is_counted(tmp_path):
