@@ -27,7 +27,7 @@ from evrig.recordings import open_recording
 from evrig.recordings.errors import EvrigError
 from evrig.recordings.parameters import parse
 
-SIDE, QUEUE_S = 2400, 1.0
+SIDE, QUEUE_S, BACKGROUND_PER_S = 2400, 1.0, 30_000
 RECORD = np.dtype(
     {"names": ["timestamp", "x", "y", "polarity"], "formats": ["<i8", "<i2", "<i2", "i1"], "itemsize": 16}
 )
@@ -64,11 +64,14 @@ class Source:
     def getNextEventBatch(self):
         lag_s = time.monotonic() - self.started_at - (self._batch + 1) * BATCH_S
         self._batch += int(max(lag_s - QUEUE_S, 0) / BATCH_S)
-        if lag_s < 0 or self._batch >= round(self._timeline.duration_s / BATCH_S):
+        if lag_s < 0:
             return None
         self.worst_lag_s = max(self.worst_lag_s, lag_s)
         self._batch += 1
-        return Batch(self._tables[self._batch % 20], round((self._batch - 1) * BATCH_S * 1e6))
+        table = self._tables[self._batch % 20]
+        if self._batch > round(self._timeline.duration_s / BATCH_S):  # the light is off; background goes on
+            table = table[:: len(table) // round(BACKGROUND_PER_S * BATCH_S)].copy()
+        return Batch(table, round((self._batch - 1) * BATCH_S * 1e6))
 
     def getNextTriggerBatch(self):
         due_s = self._pulse * self._timeline.sync_period_s
@@ -159,7 +162,7 @@ def measure(frame_hz, events_per_s, duration_s, folder):
     row = [
         f"{2 * SIDE**2 * frame_hz / 1e6:.0f} MB/s and {events_per_s / 1e6:.0f} M events/s for {duration_s} s",
         f"{recording.frame_count} of {timeline.sync.count}",
-        f"{recording.counts.events} of {source.events}",
+        f"{sum(map(len, recording.events(0, round(duration_s * 1e6))))} of {source.events}",
         max(waiting),
         source.worst_lag_s * 1000,
         (stopped_cpu_s - started_cpu_s[0]) / duration_s,
@@ -174,10 +177,11 @@ def measure(frame_hz, events_per_s, duration_s, folder):
 if __name__ == "__main__":
     duration_s, rows = 120 if "--full" in sys.argv else 20, []
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict("os.environ", EVRIG_HOME=folder):
-        for times in (1, 2):  # the paper's rates, and twice those
+        for times, target in ((1, "nothing lost"), (2, "any loss flagged")):  # the paper's rates, and twice
             try:
-                rows.append(measure(10 * times, 10e6 * times, duration_s // times, Path(folder)))
+                rows.append([*measure(10 * times, 10e6 * times, duration_s // times, Path(folder)), target])
             except EvrigError as error:
-                rows.append([f"{times} times the rates", *[""] * 7, str(error)])
+                rows.append([f"{times} times the rates", *[""] * 7, str(error), target])
     header = ["load", "frames kept", "events kept", "most frames waiting", "events' worst wait, ms"]
-    table("Both cameras at once", [*header, "cores used", "written, MB/s", "sealing, s", "flagged"], rows)
+    header += ["cores used", "written, MB/s", "sealing, s", "flagged", "target"]
+    table("Both cameras at once", header, rows)
