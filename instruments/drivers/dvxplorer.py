@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Literal
 
+import numpy as np
+
 from evrig.instruments.clock import Clock
 from evrig.instruments.drivers.gaps import GapWatch
 from evrig.instruments.drivers.vendor import advice, confirm, confirm_size, library, the_one
@@ -12,7 +14,6 @@ from evrig.instruments.interfaces import DeviceError, EventCamera, Readout
 from evrig.instruments.settings import Site
 from evrig.recordings.aedat4_format import EDGES
 from evrig.recordings.data import Events, Triggers
-from evrig.recordings.readers.aedat4 import to_events, to_triggers
 
 BATCH_S = 0.005
 MOST_BATCHES = 10_000  # in one read, which so ends at any event rate
@@ -81,8 +82,10 @@ class Dvxplorer(EventCamera):
 
     def read(self) -> Readout:
         camera = self._camera
-        events = Events.join([to_events(batch) for batch in _waiting(camera.getNextEventBatch) if len(batch)])
-        triggers = Triggers.join([to_triggers(batch) for batch in _waiting(camera.getNextTriggerBatch)])
+        events = Events.join(
+            [_to_events(batch) for batch in _waiting(camera.getNextEventBatch) if len(batch)]
+        )
+        triggers = Triggers.join([_to_triggers(batch) for batch in _waiting(camera.getNextTriggerBatch)])
         if not len(events) and not len(triggers) and not camera.isRunning():
             raise DeviceError("it is gone; look at its USB cable")
         if RESET_CHANNEL in triggers.channel:
@@ -123,3 +126,15 @@ def _waiting(next_batch: Callable[[], Any]) -> list[Any]:
     while len(batches) < MOST_BATCHES and (batch := next_batch()) is not None:
         batches.append(batch)
     return batches
+
+
+def _to_events(batch: Any) -> Events:
+    """From dv-processing's EventStore."""
+    table = batch.numpy()
+    return Events(table["timestamp"], table["x"], table["y"], table["polarity"])
+
+
+def _to_triggers(batch: list[Any]) -> Triggers:
+    """From dv-processing's triggers."""
+    rows = np.array([(trigger.timestamp, *EDGES[trigger.type.value]) for trigger in batch], np.int64)
+    return Triggers(*rows.reshape(-1, 3).T)

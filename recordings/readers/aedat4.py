@@ -27,18 +27,6 @@ BLOCK_BYTES = 2**19
 DAMAGE = (struct.error, ValueError, KeyError, IndexError, ElementTree.ParseError, cramjam.DecompressionError)
 
 
-def to_events(batch: Any) -> Events:
-    """From dv-processing's EventStore."""
-    table = batch.numpy()
-    return Events(table["timestamp"], table["x"], table["y"], table["polarity"])
-
-
-def to_triggers(batch: list[Any]) -> Triggers:
-    """From dv-processing's triggers."""
-    rows = np.array([(trigger.timestamp, *EDGES[trigger.type.value]) for trigger in batch], np.int64)
-    return Triggers(*rows.reshape(-1, 3).T)
-
-
 class Aedat4Recording(BlockRecording):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
