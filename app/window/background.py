@@ -1,6 +1,5 @@
 """Work that is done off the window's thread, and its answers brought back."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -11,7 +10,7 @@ from evrig.analysis.worker import Worker, failure
 from evrig.recordings.errors import EvrigError
 
 POLL_MS = 10
-STUCK_S = 10
+STUCK_MS = 10_000
 Then = Callable[[Any], Any]
 
 
@@ -49,7 +48,6 @@ class Lane(QObject):
         self._awaiting = Awaiting(self)
         self._wanted: dict[object, tuple[Callable[..., Any], tuple[Any, ...], Then | None, Then | None]] = {}
         self._topic: object = None  # of the job in hand, while its answer is still wanted
-        self._began_s = 0.0
         self.is_busy = self._is_closed = False
 
     def ask(
@@ -76,7 +74,7 @@ class Lane(QObject):
     def _next(self) -> None:
         if self.is_busy or self._is_closed or not self._wanted:
             return
-        self._topic, self._began_s, self.is_busy = next(iter(self._wanted)), time.monotonic(), True
+        self._topic, self.is_busy = next(iter(self._wanted)), True
         function, arguments, then, failed = self._wanted.pop(self._topic)
         self._awaiting.add(
             self._submit(function, *arguments),
@@ -100,13 +98,21 @@ class Desk(Lane):
         self._worker = Worker(low_priority=False)
         super().__init__(parent, self._worker.submit)
         self.disk = Lane(self)
+        self._giving_up = QTimer(self, singleShot=True)
+        self._giving_up.timeout.connect(self._worker.cancel)
+
+    def drop(self, topic: object) -> None:
+        """One that goes on unwanted is stopped, such as the dry run of a script that never ends."""
+        if topic == self._topic:
+            self._giving_up.start(STUCK_MS)
+        super().drop(topic)
 
     def close(self) -> None:
         super().close()
+        self._giving_up.stop()
         self.disk.close()
         self._worker.close()
 
-    def _next(self) -> None:
-        if self.is_busy and self._topic is None and time.monotonic() - self._began_s > STUCK_S:
-            self._worker.cancel()  # such as the dry run of a script that never ends, which has been edited since
-        super()._next()
+    def _answer(self, handler: Then | None, value: Any) -> None:
+        self._giving_up.stop()
+        super()._answer(handler, value)

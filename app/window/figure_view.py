@@ -26,7 +26,7 @@ from evrig.app.window.widgets import as_text
 MAX_NAMED_OUTLINES = 60
 CLICK_SCREEN_PX = 8
 MARGIN_PX = 12
-FEW_POINTS = 500  # Qt is slow to draw longer lines smooth or wide
+FEW_POINTS = 100  # Qt is slow to draw longer lines smooth or wide
 
 
 class FigureView(pg.PlotWidget):
@@ -118,7 +118,7 @@ class FigureView(pg.PlotWidget):
             symbol = "o" if series.style in ("points", "both") else None
             marks = {
                 "symbol": symbol,
-                "symbolSize": 6 if len(x) < 100 else 3,
+                "symbolSize": 6 if len(x) < FEW_POINTS else 3,
                 "symbolBrush": colour,
                 "symbolPen": None,
             }

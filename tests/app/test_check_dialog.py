@@ -4,18 +4,6 @@ from evrig.app.window.rig_editor import RigEditor
 from evrig.instruments import load_rig
 
 
-def test_the_check_lists_every_finding_and_gives_the_rig_back(window, user):
-    user.use_virtual_rig(window)
-    user.tab(window, "Rig")
-    user.click(window.rig_pane.check_button)
-    dialog = window.check_dialog
-    user.click(dialog.start_button)
-    user.wait(lambda: "passed" in dialog.summary.text())
-    assert dialog.summary.text().startswith("virtual (simulated): 14 passed, 0 failed")
-    assert any("+35.0 ppm" in dialog.table.item(row, 2).text() for row in range(dialog.table.rowCount()))
-    assert not window.link.is_busy and dialog.start_button.isEnabled()
-
-
 def test_closing_the_dialog_stops_the_check(window, user):
     user.use_virtual_rig(window)
     user.menu(window.menus.rig, "Check the wiring…")

@@ -22,7 +22,9 @@ def test_the_technician_calibrates_and_characterizes(window, user):
     user.click(rig.check_button)
     user.click(window.check_dialog.start_button)
     user.wait(lambda: "passed" in window.check_dialog.summary.text())
+    assert window.check_dialog.summary.text().startswith("virtual (simulated)")
     assert " 0 failed" in window.check_dialog.summary.text()
+    assert window.check_dialog.table.findItems("+35.0 ppm", Qt.MatchFlag.MatchContains)
     user.click(user.button(window.check_dialog, "Close"))
 
     user.click(rig.run_buttons["calibrate-irradiance"])

@@ -23,6 +23,7 @@ def test_a_queue_is_made_edited_while_it_goes_stopped_and_resumed(open_window, u
     user.click(pane.start_button)
     user.wait(lambda: pane.table.rows[0][1] == "1 complete")
     assert not window.protocol_pane.controls.run_button.isEnabled()
+    assert [run.status for run in window.runs_pane.shown] == ["complete"]  # already during the wait
     user.row(pane.table, 0)
     user.click(pane.remove_button)
     assert len(pane.draft.entries) == 3  # it has run

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog
 
 from evrig.analysis.catalog import ANALYSES, load_analysis
 from evrig.analysis.figures import Picture
+from evrig.app.window import background
 from evrig.app.window.figure_view import FigureView
 from evrig.app.window.form import Form
 from evrig.instruments import load_rig
@@ -32,13 +33,19 @@ def mine(rig, params: Mine):
 """
 
 
-def test_a_script_gets_a_form_that_follows_its_edits_and_may_ask(watched, user, tmp_path):
+def test_a_script_gets_a_form_that_follows_its_edits_and_may_ask(watched, user, tmp_path, monkeypatch):
     script, pane = tmp_path / "mine.py", watched.protocol_pane
     script.write_text(SCRIPT.format(field="current_a"), "utf-8")
     watched.open_source(script)
     assert pane.form.editors["current_a"].text() == "0.0005"
+    stuck = tmp_path / "stuck"
+    endless = f"    open({str(stuck)!r}, 'w').close()\n    while True: __import__('time').sleep(0.01)\n"
+    script.write_text(SCRIPT.format(field="current_a") + endless, "utf-8")
+    user.wait(stuck.exists)
+    monkeypatch.setattr(background, "STUCK_MS", 0)
     script.write_text(SCRIPT.format(field="level a"), "utf-8")
-    user.wait(lambda: "line 5" in pane.error.text())
+    user.wait(lambda: "line 5" in pane.error.text() and not watched.desk.is_busy)
+    monkeypatch.setattr(background, "STUCK_MS", 60_000)
     script.write_text(SCRIPT.format(field="level_a"), "utf-8")
     user.wait(lambda: "level_a" in pane.form.editors and not pane.error.text())
     user.fill(pane.form, level_a=50)
@@ -175,7 +182,11 @@ def test_runs_are_searched_and_noted_and_a_failed_analysis_is_tried_again(
     user.click(analysis.job_list.retry_button)
     user.wait(lambda: analysis.view.result)
     user.tab(window, "Figures")
-    for name, start in (("rate.svg", b"<?xml"), ("rate.png", b"\x89PNG"), ("rate.csv", b"series,time (s)")):
+    for name, start in (
+        ("rate.svg", b"<?xml"),
+        ("rate.png", b"\x89PNG"),
+        ("rate.csv", b"series,time (s),events per ms,low,high,simulated"),
+    ):
         monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, name=name: (str(tmp_path / name), ""))
         user.click(analysis.view.export_button)
         user.wait(lambda name=name: name in analysis.view._caption.text())
