@@ -129,10 +129,10 @@ def with_stray_events(scene, rate_hz):
         [[start_us], [0], [0], [0]], [[stop_us], [recording.width], [recording.height], [2]], (4, count)
     )
     strays[0, :2] = start_us, stop_us
-    events = np.zeros(len(own) + count, [("t", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")])
-    for name, column, added in zip("txyp", own.columns(), strays, strict=True):
+    events = np.zeros(len(own) + count, [("t_us", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")])
+    for name, column, added in zip(events.dtype.names, own.columns(), strays, strict=True):
         events[name] = np.concatenate([column, added])
-    np.save(path := scene.folder / "strays.npy", events[np.argsort(events["t"])])
+    np.save(path := scene.folder / "strays.npy", events[np.argsort(events["t_us"])])
     noisy = Scene(scene.folder)
     noisy.recording = open_recording(path)
     return noisy

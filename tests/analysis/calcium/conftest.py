@@ -35,9 +35,9 @@ def event_file(tmp_path):
     """Somebody else's file, from times in seconds and the other columns."""
 
     def write(times_s, x, y, on):
-        events = np.zeros(len(times_s), [("t", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")])
-        events["t"], events["x"], events["y"], events["p"] = np.rint(1e6 * np.asarray(times_s)), x, y, on
-        np.save(tmp_path / "events.npy", np.sort(events, order="t"))
+        events = np.zeros(len(times_s), [("t_us", "i8"), ("x", "u2"), ("y", "u2"), ("p", "u1")])
+        events["t_us"], events["x"], events["y"], events["p"] = np.rint(1e6 * np.asarray(times_s)), x, y, on
+        np.save(tmp_path / "events.npy", np.sort(events, order="t_us"))
         return tmp_path / "events.npy"
 
     return write
