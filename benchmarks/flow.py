@@ -15,6 +15,7 @@ from skimage.transform import radon
 from evrig.analysis.beads import Beads, beads
 from evrig.analysis.flow import Flow, flow, kymographs
 from evrig.analysis.flow.lines import Sampler, resampled
+from evrig.analysis.flow.tracing import trace_lines
 from evrig.analysis.flow.velocimetry import streak_speeds
 from evrig.analysis.kernels.affine import map_points
 from evrig.instruments.devices import Devices
@@ -224,6 +225,38 @@ def bead_scans(folder):
     return f"mean within {worst[0]:.2%}, s.d. {worst[1]:.2%}"
 
 
+def slow_frames():
+    """Kymographs of 120 frames at 10 to 400 Hz, with flow of 0.08 to 5 mm/s, blur, pulse and shot noise."""
+    random, outcomes = np.random.default_rng(SEEDS[0]), []
+    for _ in range(300 * len(SEEDS)):
+        hz, spacing_um = random.choice([10, 20, 30, 50, 100, 200, 400]), random.uniform(10, 25)
+        jitter, um_s = (
+            random.choice([0, 0.1, 0.3, 0.5]),
+            1000 * np.exp(random.uniform(np.log(0.08), np.log(5))),
+        )
+        time_s = (np.arange(120)[:, None] + random.uniform(0.1, 1) * np.linspace(-0.5, 0.5, 15)) / hz
+        travelled_um = um_s * (time_s + random.choice([0, 0.15]) * np.sin(40 * time_s) / 40)
+        cells_um = np.cumsum(spacing_um * (1 + random.uniform(-jitter, jitter, 10_000)))
+        places_um = cells_um[-30] - travelled_um[..., None] + np.arange(random.integers(30, 120))
+        nearest_um = cells_um[np.searchsorted((cells_um[1:] + cells_um[:-1]) / 2, places_um)]
+        light = (1 - 0.7 * np.exp(-(((places_um - nearest_um) / 2.5) ** 2))).mean(axis=1)
+        rows = random.poisson(random.choice([60, 1000]) * light)
+        spans, gains = [slice(0, rows.shape[1])], np.ones(rows.shape[1], np.float32)
+        source = kymographs.Kymographs(
+            iter([rows]), spans, gains, 120, 1 / hz, 0, 1, False, Flow().fastest_mm_s
+        )
+        error = abs(trace_lines(source, 20)[0].mean_mm_s * 1000 / um_s - 1)
+        outcome = "left out" if np.isnan(error) else "right" if error < 0.15 else "wrong"
+        outcomes.append((jitter, "over" if um_s / hz > spacing_um / 2 else "under", outcome))
+    jitter, step, outcome = zip(*outcomes, strict=True)
+    counts = pd.crosstab([jitter, step], [outcome]).reindex(
+        columns=["right", "wrong", "left out"], fill_value=0
+    )
+    header = ["spacing varies by", "half a spacing a frame", *counts.columns]
+    table("Speeds from frames; a wrong one is 15 % off", header, counts.reset_index().to_numpy().tolist())
+    return f"{counts.wrong.sum()} of {len(outcomes)} wrong"
+
+
 def busy_second(lines):
     """Five million events on 640 x 480 pixels, four in five from cells on the lines. It repeats seamlessly."""
     random, count = np.random.default_rng(0), 5_000_000
@@ -268,7 +301,7 @@ def throughput(folder):
         path.unlink()
     header = ["recorded (s)", "evrig analyze (s)", "times real time", "peak MB", "CPU (s)", "worst speed"]
     table("640 x 480, 5 million events/s, 20 lines of 200 px, with start-up and report", header, rows)
-    return f"{rows[1][2]:.2g}x real time; {rows[0][3]:.0f} MB for 5 s, {rows[1][3]:.0f} MB for 20 s"
+    return "; ".join(f"{row[0]} s: {row[2]:.2g}x real time, {row[3]:.0f} MB" for row in rows)
 
 
 def line_scan():
@@ -290,6 +323,7 @@ if __name__ == "__main__":
             ["bead speed at 2.2 mm/s", "s.d. 11 %", "mean within 1 %, s.d. under 3 %", bead_scans(folder)],
             ["5 million events/s, 20 lines", "", "faster than real time; flat memory", throughput(folder)],
             ["velocimetry alone", "", "10x faster than Radon, and as accurate", alone],
+            ["frames that are too slow", "", "no wrong speed", slow_frames()],
             ["a real line scan, median", "", "within 5 % of its lab's", line_scan()],
         ]
     table("Targets", ["what", "the paper", "target", "measured"], rows)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial import KDTree
-from skimage.measure import approximate_polygon
 
 from evrig.analysis.flow.velocimetry import MIN_COLUMNS
 from evrig.recordings.data import Events
@@ -35,8 +34,11 @@ def resampled(points: Points) -> Points:
 
 
 def corners(points: Points) -> Points:
-    """The few points that a person would click to draw the line."""
-    return approximate_polygon(points, 0.2)
+    """The few points that a person would click to draw the line. scikit-image's way takes a second to import."""
+    strays_px = np.linalg.norm(points - np.linspace(points[0], points[-1], len(points)), axis=1)
+    if strays_px[corner := int(strays_px.argmax())] < 0.2:
+        return points[[0, -1]]
+    return np.vstack([corners(points[: corner + 1]), corners(points[corner:])[1:]])
 
 
 def is_inside(points: Points, shape: tuple[int, ...]) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from evrig.analysis.flow import LEAST_FRAMES, Flow, kymographs, panels, pictures
 from evrig.analysis.flow.agreement import compare
 from evrig.analysis.flow.lines import Points, Sampler, corners, placed
 from evrig.analysis.flow.network import centre_lines
-from evrig.analysis.flow.overview import survey_events, survey_frames
+from evrig.analysis.flow.overview import Survey, survey_frames
 from evrig.analysis.flow.regions import flow_regions
 from evrig.analysis.flow.tables import tabulate
 from evrig.analysis.flow.tracing import Trace, trace_lines
@@ -20,6 +20,8 @@ from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.roi_files import read_lines, write_imagej
+
+FIRST_LOOK_S = 0.3
 
 
 def measure(recording: Recording, params: Flow) -> Result:
@@ -42,13 +44,15 @@ def _of_events(recording: Recording, params: Flow) -> Result:
     drawn = placed(read_lines(params.lines), recording.shape) if params.lines else None
     settle_s = (settled_span_us(recording)[0] - recording.span_us[0]) / 1e6
     excerpt_s = _excerpt_s(params, recording.duration_s, settle_s)
-    seen = survey_events(recording, lambda fraction: report_progress(0.25 * fraction))
-    vessels = centre_lines(seen.accumulated, um_per_px)
-    sampler = Sampler(drawn or vessels, recording.shape, params.width_px, seen.hot)
-    source = kymographs.of_events(
-        recording.events(*recording.span_us), sampler, seen.row_us, um_per_px, recording.span_us
-    )
-    lines, traces = _traced(source, drawn, vessels, params, excerpt_s)
+    # Drawn lines need only the hot pixels and the clock's tick first, so the recording is read once.
+    survey = Survey(recording)
+    first = Survey(recording, FIRST_LOOK_S).read() if drawn else survey.read(0.25)
+    found = [] if drawn else centre_lines(first.accumulated, um_per_px)
+    sampler = Sampler(drawn or found, recording.shape, params.width_px, first.hot)
+    chunks = survey.passing(recording.span_us) if drawn else recording.events(*recording.span_us)
+    source = kymographs.of_events(chunks, sampler, first.row_us, um_per_px, recording.span_us)
+    lines, traces = _traced(source, drawn, found, params, excerpt_s)
+    seen = survey.overview() if drawn else first
 
     result = tabulate(source, lines, traces, params.stall_ms / 1000)
     result.images = {**result.images, "accumulated": seen.accumulated, "sd": seen.sd}
@@ -56,6 +60,7 @@ def _of_events(recording: Recording, params: Flow) -> Result:
     _add_speeds(result, recording.shape, lines, traces, source)
     if any(trace.flowing.any() for trace in traces):
         result.figures += panels.passage(recording, seen.hot, lines, traces, result)
+        vessels = found or centre_lines(seen.accumulated, um_per_px)
         regions = flow_regions(
             recording, vessels or lines, seen.hot, seen.row_us, um_per_px, sum(excerpt_s) / 2
         )

@@ -1,6 +1,6 @@
-"""Where a recording changes: the first pass over it."""
+"""Where a recording changes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.flow.kymographs import SHORTEST_ROW_US, event_row_us
-from evrig.analysis.kernels.binning import AccumulationSpread, bin_count, count_image
+from evrig.analysis.kernels.binning import AccumulationSpread, add_counts, bin_count
 from evrig.analysis.kernels.hot_pixels import hot_pixels
 from evrig.analysis.kernels.stated import settled_span_us
 from evrig.analysis.kernels.streams import read_ahead
+from evrig.analysis.progress import report_progress
 from evrig.recordings.data import Events, grey
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
@@ -30,23 +31,37 @@ class Overview:
     row_us: int
 
 
-def survey_events(recording: Recording, progress: Callable[[float], None]) -> Overview:
-    start_us, stop_us = settled_span_us(recording)
-    spread = AccumulationSpread(recording.shape, start_us, SD_BIN_US, bin_count(start_us, stop_us, SD_BIN_US))
-    row_us, most_events = SHORTEST_ROW_US, 0
+class Survey:
+    """Of the events after the light has settled, or of their first seconds."""
 
-    def chunks() -> Iterator[Events]:
-        nonlocal row_us, most_events
-        for events in read_ahead(recording.events(start_us, stop_us)):
-            spread.add(events)
-            if len(events) > 2 * most_events:
-                row_us, most_events = event_row_us(events), len(events)
-            progress((events.t_us[-1] - start_us) / (stop_us - start_us))
+    def __init__(self, recording: Recording, longest_s: float = np.inf) -> None:
+        start_us, stop_us = settled_span_us(recording)
+        self._recording, self._span_us = recording, (start_us, int(min(stop_us, start_us + longest_s * 1e6)))
+        bins = bin_count(*self._span_us, SD_BIN_US)
+        self._spread = AccumulationSpread(recording.shape, start_us, SD_BIN_US, bins)
+        self._counts = np.zeros((2, *recording.shape), np.int32)
+        self._row_us, self._most_events = SHORTEST_ROW_US, 0
+
+    def passing(self, span_us: tuple[int, int]) -> Iterator[Events]:
+        """The recording's events, which are surveyed on their way."""
+        for events in read_ahead(self._recording.events(*span_us)):
+            own = events.between(*self._span_us)
+            self._spread.add(own)
+            add_counts(self._counts, own)
+            if len(own) > 2 * self._most_events:
+                self._row_us, self._most_events = event_row_us(own), len(own)
             yield events
 
-    total = count_image(chunks(), recording.shape).sum(axis=0)
-    hot = hot_pixels(total, (stop_us - start_us) / 1e6)
-    return Overview(total * ~hot, spread.sd() * ~hot, hot, row_us)
+    def read(self, progress_share: float = 0) -> Overview:
+        start_us, stop_us = self._span_us
+        for events in self.passing(self._span_us):
+            report_progress(progress_share * (events.t_us[-1] - start_us) / (stop_us - start_us))
+        return self.overview()
+
+    def overview(self) -> Overview:
+        total = self._counts.sum(axis=0)
+        hot = hot_pixels(total, (self._span_us[1] - self._span_us[0]) / 1e6)
+        return Overview(total * ~hot, self._spread.sd() * ~hot, hot, self._row_us)
 
 
 def survey_frames(recording: Recording) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -73,7 +73,7 @@ def scenes():
 def event_file(tmp_path):
     def write(*arguments, **named):
         rows = ideal_events(*arguments, **named)
-        np.savez(tmp_path / "events.npz", **dict(zip("txyp", rows.T, strict=True)))
+        np.savez(tmp_path / "events.npz", **dict(zip(("t_us", "x", "y", "p"), rows.T, strict=True)))
         return tmp_path / "events.npz"
 
     return write
