@@ -1,11 +1,14 @@
-"""Super-resolution against its targets, with the motion estimated. It takes about three minutes.
+"""Super-resolution against its targets, with the motion estimated. --full takes more holograms.
 
-The solver's constants were chosen on other paths and noise. docs/superres.md says which pictures shaped it.
+The solver's constants were chosen on other paths and noise. docs/figures.md says which pictures shaped it.
 """
 
+import contextlib
+import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +24,7 @@ from skimage.transform import resize
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres import Superres, event_term, stages, superres
 from evrig.analysis.superres.canvas import array, tensor
+from evrig.analysis.superres.costs import cauchy
 from evrig.analysis.superres.fitting import Fit, Model
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.operators import gather_spline
@@ -37,7 +41,15 @@ OTHERS = [
     ("retina", "circle", {"detail": 6, "contrast": 0.12}),
     ("hubble_deep_field", "wander", {"detail": 4, "contrast": 0.3, "level_noise": 0.03}),
 ]
-ADAM_RATES, ADAM_STEPS = (0.02, 0.04, 0.08), 150
+HOLOGRAMS = [("bars", "eight", 14), ("cells", "circle", 20)]
+if "--full" in sys.argv:
+    HOLOGRAMS += [
+        ("bars", "steps", 17),
+        ("cells", "wander", 13),
+        ("bars", "circle", 21),
+        ("cells", "arc", 15),
+    ]
+ADAM_RATES, ADAM_STEPS = (0.08, 0.16, 0.24, 0.4), 150
 
 
 def analyse(sweep, folder, **params):
@@ -113,7 +125,7 @@ def target(folder):
 
 def holograms(folder):
     rows = []
-    for seed, (kind, path, distance_mm) in enumerate([("bars", "eight", 14), ("cells", "circle", 20)], 200):
+    for seed, (kind, path, distance_mm) in enumerate(HOLOGRAMS, 200):
         field, intensity = hologram(kind, distance_mm=distance_mm, seed=seed)
         sweep = Sweep(intensity, path_named(path, 4, seed), detail=4, seed=seed)
         joint = analyse(sweep, folder, setup="holography", um_per_px=18.5)
@@ -171,21 +183,26 @@ def beside_adam():
         if score_db(sweep, estimate) >= own_db - 0.2:
             break
     rows = [["evrig", steps, own_s, score_db(sweep, estimate)]]
-    for rate in ADAM_RATES:
-        image, seconds, steps, reached_db = tensor(blurred).requires_grad_(), 0.0, 0, 0.0
-        adam = torch.optim.Adam([image], rate)
-        while steps < ADAM_STEPS and reached_db < own_db - 0.2:
-            started, steps = time.perf_counter(), steps + 1
-            adam.zero_grad()
-            with mock.patch.object(event_term, "read_spline", gather_spline):
-                fit.cost({"image": image, **numbers}).backward()
-            adam.step()
-            seconds += time.perf_counter() - started
-            reached_db = max(reached_db, score_db(sweep, replace(found, log_image=array(image))))
-        rows.append([f"autograd and Adam at {rate}", steps, seconds, reached_db])
+    plain = Fit(data, found, Model(event_likelihood=partial(cauchy), contrast=found.contrast))
+    for name, cost, spline in (
+        ("autograd and Adam", plain.cost, mock.patch.object(event_term, "read_spline", gather_spline)),
+        ("Adam on evrig's compiled cost", fit.cost, contextlib.nullcontext()),
+    ):
+        for rate in ADAM_RATES:
+            image, seconds, steps, reached_db = tensor(blurred).clone().requires_grad_(), 0.0, 0, 0.0
+            adam = torch.optim.Adam([image], rate)
+            while steps < ADAM_STEPS and reached_db < own_db - 0.2:
+                started, steps = time.perf_counter(), steps + 1
+                adam.zero_grad()
+                with spline:
+                    cost({"image": image, **numbers}).backward()
+                adam.step()
+                seconds += time.perf_counter() - started
+                reached_db = max(reached_db, score_db(sweep, replace(found, log_image=array(image))))
+            rows.append([f"{name} at {rate}", steps, seconds, reached_db])
     table("One cost and one start, to equal quality", ["solver", "steps", "s", "dB"], rows)
-    ratio = min(row[2] for row in rows[1:]) / own_s
-    return [["times as fast as Adam, at least", "2", ratio, ratio >= 2]]
+    ratio = min(row[2] for row in rows[1 : 1 + len(ADAM_RATES)]) / own_s
+    return [["times as fast as autograd and Adam at its best rate", "2", ratio, ratio >= 2]]
 
 
 if __name__ == "__main__":

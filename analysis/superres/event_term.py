@@ -1,6 +1,6 @@
 """How unlikely a picture makes the events, and the silences between them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +26,15 @@ DARKEST = 1e-4
 LEAST_SD, MOST_SD = 0.1, 0.3
 MOST_MISMATCH = 0.25
 MOST_MEASURED = 100_000
+STRETCHES, TILES = 12, 4
+
+
+class Misfit(NamedTuple):
+    """Shares of the steps that miss by over half a threshold."""
+
+    overall: float = 0
+    slip: float = 0  # of the worst stretch of the path, over that of its better ones
+    worst_tile: float = 0  # of the sensor
 
 
 class EventTerm:
@@ -83,24 +92,35 @@ class EventTerm:
 
     def measure(
         self, collected: Tensor, thresholds: Tensor, knots_px: Tensor | None = None
-    ) -> tuple[EventNoise, float]:
-        """The noise that the misses show, and the share of steps that miss by over half a threshold."""
-        levels = self._levels(collected, self._xy if knots_px is None else self._places(knots_px))
-        samples = self._samples
-        misses, excess = misses_of(levels, thresholds, samples)
-        unexplained = float((misses.abs() > 0.5).sum()) / max(len(misses), 1)
+    ) -> tuple[EventNoise, Misfit]:
+        """The noise that the misses show, and how many of them are wild."""
+        samples, xy = self._samples, self._xy if knots_px is None else self._places(knots_px)
+        misses, excess = misses_of(self._levels(collected, xy), thresholds, samples)
         means, every = owners_means(misses, samples), len(misses) // MOST_MEASURED + 1
         owners = samples.owners[::every]
         sizes = samples.sizes[owners]
         within = ((misses[::every] - means[owners]) * (sizes / (sizes - 1)).sqrt())[sizes > 1]
         if len(within) < 100:
-            return self.noise, unexplained
+            return self.noise, Misfit()
         step = float(np.clip(_spread(within), LEAST_SD, MOST_SD))
         often = samples.sizes > 1
         variance = _spread(means[often]) ** 2 - step**2 * float((1 / samples.sizes[often]).mean())
         mismatch = float(np.sqrt(np.clip(variance, 0, MOST_MISMATCH**2)))
         start = np.clip(1.5 * _spread(excess[: samples.starts]), np.hypot(step, mismatch), 1)
-        return EventNoise(step, mismatch, float(start)), unexplained
+        return EventNoise(step, mismatch, float(start)), self._misfit(
+            misses[::every], samples.later[::every], xy
+        )
+
+    def _misfit(self, misses: Tensor, later: Tensor, xy: Tensor) -> Misfit:
+        """Pauses and dark tiles hold only noise, so they do not count."""
+        wild, cells = array(misses.abs() > 0.5), array(self._cells[:, later])
+        moved = cells - array(xy[:, later])
+        stretches = np.array_split(np.argsort(array(self._before[later] + self._part[later])), STRETCHES)
+        travels = np.array([np.ptp(moved[:, some], axis=1).max() for some in stretches])
+        shares = np.array([wild[some].mean() for some in stretches])[travels >= 0.3 * np.median(travels)]
+        x, y = (TILES * (axis - axis.min()) // (np.ptp(axis) + 1) for axis in cells.astype(int))
+        tiles = np.bincount(x + TILES * y, wild) / (np.bincount(x + TILES * y) + len(wild) / TILES**2 / 2)
+        return Misfit(float(wild.mean()), float(shares.max() - np.quantile(shares, 0.25)), float(tiles.max()))
 
     def curvatures(self, threshold: float) -> list[Curvature]:
         """In the logarithm of what is collected: of the steps, and of the silences."""

@@ -13,13 +13,13 @@ from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import Likelihood, cauchy, l2
 from evrig.analysis.superres.event_cost import EventNoise
-from evrig.analysis.superres.event_term import EventTerm
+from evrig.analysis.superres.event_term import EventTerm, Misfit
 from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.image_prior import ImagePrior, local_slopes
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.motion import bends
 from evrig.analysis.superres.operators import Lens, aperture, pixel_transfer
-from evrig.analysis.superres.preconditioner import Curvature, Preconditioner
+from evrig.analysis.superres.preconditioner import Curvature, Preconditioner, even_preconditioner
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
 BEND_PX = 0.1
@@ -46,7 +46,7 @@ class Estimate:
     on_over_off: float = 1
     floor: float = 0  # their dark current less the frames' offset: frame = felt + floor x (felt - 1)
     noise: EventNoise = EventNoise()  # noqa: RUF009
-    unexplained: float = 0  # the share of events that the picture and the path do not account for
+    misfit: Misfit = Misfit()  # noqa: RUF009
     costs: tuple[list[float], ...] = ()  # of each round so far
 
     def on_canvas(self, data: Measurement, scale: int) -> "Estimate":
@@ -98,7 +98,9 @@ class Fit:
         self._prior = ImagePrior(canvas, _expected_slopes(data, start), model.smoothing)
 
     def run(self, steps: int) -> Estimate:
-        step = Preconditioner([*self.curvatures(), self._prior.curvature()])
+        # From a flat start the densest events miss most, and pull far less than their number promises.
+        guess = Preconditioner if self.start.costs else even_preconditioner
+        step = guess([*self.curvatures(), self._prior.curvature()])
         image = Unknown(tensor(self.start.log_image), step, longest=1.0)
         values, costs = solve(self.cost, {"image": image, **self.unknowns}, steps)
         log_image = self._log_image(values)
@@ -135,7 +137,7 @@ class Fit:
             return found
         knots_px = values.get("path")
         collected = aperture(intensity, found.canvas.scale)
-        noise, unexplained = self.events.measure(collected, _thresholds(values), knots_px)
+        noise, misfit = self.events.measure(collected, _thresholds(values), knots_px)
         return replace(
             found,
             path=found.path
@@ -144,7 +146,7 @@ class Fit:
             contrast=float(values["contrast"].exp()),
             on_over_off=float(values["ratio"].exp()),
             noise=noise,
-            unexplained=unexplained,
+            misfit=misfit,
         )
 
     def curvatures(self) -> list[Curvature]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 from torch import Tensor
 
 from evrig.analysis.superres.canvas import array, tensor
@@ -16,6 +16,7 @@ from evrig.analysis.superres.costs import l2, sparsity, total_variation
 from evrig.analysis.superres.fitting import Estimate, Fit, Model
 from evrig.analysis.superres.measurement import Measurement
 from evrig.analysis.superres.operators import Propagation, aperture
+from evrig.analysis.superres.preconditioner import mean_spectrum
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
 PADDING = 0.2  # for what lies outside the field and sheds fringes into it
@@ -102,7 +103,7 @@ class _Retrieval:
         over_trend = np.log(sharpness + 1e-9) - ndimage.gaussian_filter1d(
             np.log(sharpness + 1e-9), 8, mode="nearest"
         )
-        peaks = signal.find_peaks(np.pad(over_trend, 1, constant_values=-1e9), distance=4)[0] - 1
+        peaks = np.flatnonzero(over_trend == ndimage.maximum_filter1d(over_trend, 7))
         trials = [
             self.improve(self.start(distances_px[peak]), ROUNDS[0], TRIAL_STEPS, refocus=True)
             for peak in peaks[np.argsort(-over_trend[peaks])[:CANDIDATES]]
@@ -140,7 +141,7 @@ def retrieve(
         intensity = fit.lens(felt(values["field"]))
         return fit.data_cost(intensity, numbers) + JOINT_WEIGHT * prior(values["field"])
 
-    ease = 1 / (4 * float(np.max(sum(term.weights.mean() * term.spectrum for term in fit.curvatures()))))
+    ease = 1 / (4 * float(mean_spectrum(fit.curvatures()).max()))
     for _ in range(JOINT_ROUNDS):
         field = Unknown(values["field"], partial(torch.mul, other=ease))
         values, costs = solve(

@@ -1,5 +1,6 @@
 """The path of the whole field from events alone: a start by correlation, then contrast maximization."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -23,13 +24,21 @@ EVENTS_PER_KNOT = 1500  # more add nothing but time
 
 
 def estimate_path(events: Events, shape: tuple[int, int], span_us: tuple[int, int]) -> Trajectory:
-    """Slices must be about a pixel of travel long. The speed is unknown, so each halving competes."""
+    return next(likely_paths(events, shape, span_us))
+
+
+def likely_paths(events: Events, shape: tuple[int, int], span_us: tuple[int, int]) -> Iterator[Trajectory]:
+    """The one with the most contrast, and then other starts, since on fringes or a grating it may be a period off.
+
+    Slices must be about a pixel of travel long. The speed is unknown, so each halving competes.
+    """
+    starts: list[Trajectory] = []
     best_score, best = -1.0, Trajectory(np.array(span_us, float), np.zeros((2, 2)))
     slices = 2
     while slices <= min(len(events) / FEWEST_IN_SLICE, MOST_SLICES):
         steps_px = _slice_steps(events, shape, slices)
-        path = _with_knots(events, steps_px, span_us)
-        path, score = _sharpen(_some(events, path), path, cell_px=1.5, iterations=6)
+        starts.append(start := _with_knots(events, steps_px, span_us))
+        path, score = _sharpen(_some(events, start), start, cell_px=1.5, iterations=6)
         if score > best_score:
             best_score, best = score, path
         elif slices >= 16 and np.median(np.hypot(*steps_px.T)) < 1.2:
@@ -37,7 +46,8 @@ def estimate_path(events: Events, shape: tuple[int, int], span_us: tuple[int, in
         slices *= 2
     for cell_px in (1.5, 0.8) if best_score > 0 else ():
         best, _ = _sharpen(_some(events, best), best, cell_px, iterations=25)
-    return best
+    yield best
+    yield from reversed(starts)
 
 
 def coherence(events: Events, path: Trajectory) -> float:

@@ -1,6 +1,7 @@
 """The solver's guess at the inverse curvature of a picture's cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy import fft, ndimage
 from torch import Tensor
 
 from evrig.analysis.superres.canvas import array, tensor
+from evrig.analysis.superres.operators import convolve
 
 FINEST_BAND = 0.25  # cycles per cell, from which on the finest octave takes all
 FEWEST_CYCLES = 3  # across the canvas, below which the broadest takes all
 BLUR_CELLS = 9
+MOST_GAIN = 10  # over the even field's, where there are no data
 
 
 class Curvature(NamedTuple):
@@ -23,8 +26,17 @@ class Curvature(NamedTuple):
     spectrum: NDArray[Any]  # for a weight of 1, as a real transform orders it
 
 
+def mean_spectrum(terms: Sequence[Curvature]) -> NDArray[Any]:
+    return np.sum([term.weights.mean() * term.spectrum for term in terms], axis=0)
+
+
+def even_preconditioner(terms: Sequence[Curvature]) -> Callable[[Tensor], Tensor]:
+    """One division of the spectrum, which would solve an even field."""
+    return partial(convolve, transfer=tensor(1 / mean_spectrum(terms)))
+
+
 class Preconditioner:
-    """One division of the spectrum would solve an even field. Each octave is then scaled by its local curvature.
+    """That division, with each octave scaled by its local curvature.
 
     Events, light and the prior's weights each vary a thousandfold across a sample, and rule in different octaves.
     """
@@ -33,7 +45,7 @@ class Preconditioner:
         self._shape = height, width = terms[0].weights.shape
         weights = tensor(np.array([term.weights for term in terms]))
         spectra = tensor(np.array([term.spectrum for term in terms]))
-        total = torch.tensordot(weights.mean((1, 2)), spectra, 1)
+        total = tensor(mean_spectrum(terms))
         shares = spectra / total
         radii = tensor(np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)))
         last = max(int(np.log2(FINEST_BAND * min(height, width) / FEWEST_CYCLES)), 1)
@@ -47,7 +59,9 @@ class Preconditioner:
             mix = (_low(shares, shape) * squared).sum((1, 2)) / squared.sum()
             weights = torch.nn.functional.adaptive_avg_pool2d(weights, shape)
             local = _blurred(torch.tensordot(mix, weights, 1))
-            self._bands.append((shape, (squared / _low(total, shape)).sqrt(), 1 / local))
+            self._bands.append(
+                (shape, (squared / _low(total, shape)).sqrt(), 1 / local.clamp(min=1 / MOST_GAIN))
+            )
 
     def __call__(self, slope: Tensor) -> Tensor:
         spectrum = torch.fft.rfft2(slope)
@@ -72,4 +86,4 @@ def _low(spectrum: Tensor, shape: tuple[int, ...]) -> Tensor:
 def _blurred(image: Tensor) -> Tensor:
     """Gains that change within a band's wavelength would make steps overshoot."""
     once = ndimage.uniform_filter(array(image), BLUR_CELLS, mode="wrap")
-    return tensor(ndimage.uniform_filter(once, BLUR_CELLS, mode="wrap")).clamp(min=image.min())
+    return tensor(ndimage.uniform_filter(once, BLUR_CELLS, mode="wrap"))

@@ -1,6 +1,8 @@
 """The order of the rounds: coarse to fine, and from events alone to events with frames."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy import ndimage, optimize
@@ -17,6 +19,7 @@ EVENTS_PER_KNOT = 2000
 FIRST_STEPS, PATH_STEPS, FINE_STEPS, FINER_STEPS = 12, 20, 12, 30
 SETTLED_PX = {1: 0.3, 2: 0.02}  # by scale: a round that moves the path less is the last
 MOST_PATH_ROUNDS = 4
+MOST_STARTS, SUSPECT_SLIP = 4, 0.2
 FEWEST_KNOTS = 30
 PATH_SMOOTHING = 0.3  # a strong prior stretches the path, since that makes the picture smoother
 CONTRASTS = (0.02, 1.2)
@@ -33,6 +36,17 @@ def flat_start(data: Measurement, path: Trajectory, contrast: float) -> Estimate
     path = path.zero_at(data.reference_us)
     canvas = Canvas.around(data.shape, path, 1)
     return Estimate(canvas, np.zeros(canvas.shape, np.float32), path, contrast)
+
+
+def best_path(data: Measurement, starts: Iterable[Trajectory], contrast: float, model: Model) -> Estimate:
+    """Each start is refined in turn, until one fits all along its length."""
+    tried = []
+    for start in islice(starts, MOST_STARTS):
+        tried.append(refine_path(data, start, contrast, model))
+        best = min(tried, key=lambda found: found.misfit.overall)
+        if best.misfit.slip < SUSPECT_SLIP:
+            break
+    return best
 
 
 def refine_path(data: Measurement, path: Trajectory, contrast: float, model: Model) -> Estimate:

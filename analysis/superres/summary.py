@@ -1,23 +1,22 @@
 """Put the reconstruction together, and say what it can be trusted for."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from evrig.analysis.kernels.affine import scale_of
 from evrig.analysis.kernels.alignment import stored_map
-from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result
 from evrig.analysis.superres import Superres, check_size, checks, panels, stages
 from evrig.analysis.superres.canvas import Canvas, array, tensor
 from evrig.analysis.superres.costs import LIKELIHOODS
 from evrig.analysis.superres.fitting import Estimate, Model
-from evrig.analysis.superres.frame_term import FrameTerm
 from evrig.analysis.superres.gathering import camera_scale, gather, with_more_frames
 from evrig.analysis.superres.holography import retrieve
 from evrig.analysis.superres.measurement import Measurement, exposed_places
-from evrig.analysis.superres.motion import estimate_path
+from evrig.analysis.superres.motion import likely_paths
 from evrig.analysis.superres.operators import Exposure
 from evrig.analysis.superres.registration import on_event_grid, register
 from evrig.analysis.superres.resolution import measure_resolution
@@ -49,11 +48,13 @@ def summarize(recording: Recording, params: Superres) -> Result:
     )
     nominal = float(np.log1p(setup.nominal_contrast)) if setup and setup.nominal_contrast else USUAL_CONTRAST
     check_size((params.scale * data.shape[0], params.scale * data.shape[1]))
-    path = estimate_path(data.events, data.shape, data.span_us)
+    paths = likely_paths(data.events, data.shape, data.span_us)
+    path = next(paths)
     report_progress(0.1)
     if checks.is_moving(data, path):
         check_size(Canvas.around(data.shape, path, params.scale).shape)
-        data, found = _moving(recording, params, data, path, params.contrast or nominal, model, result)
+        refined = stages.best_path(data, chain([path], paths), params.contrast or nominal, model)
+        data, found = _moving(recording, params, data, refined, model, result)
     else:
         data, found = _still(recording, params, data, model, result)
     report_progress(0.8)
@@ -74,17 +75,16 @@ def summarize(recording: Recording, params: Superres) -> Result:
 
 
 def _moving(
-    recording: Recording, params: Superres, data: Measurement, path: Trajectory, contrast: float, model: Model,
-    result: Result,
-) -> tuple[Measurement, Estimate]:  # fmt: skip
-    refined = stages.refine_path(data, path, contrast, model)
+    recording: Recording, params: Superres, data: Measurement, refined: Estimate, model: Model, result: Result
+) -> tuple[Measurement, Estimate]:
     report_progress(0.3)
+    contrast = refined.contrast
     first, path = stages.first_picture(data, refined, model), refined.path
     if data.frames and not params.frame:
         data = _registered(with_more_frames(data, recording, path), recording, first, result)
     if params.use == "frames" and not data.frames:
         raise BadInput(result.notes[-1])
-    _note_faults(data, refined, result)
+    checks.note_path(data, refined, result)
     if params.use == "frames":
         data, first = replace(data, events=Events.empty()), stages.flat_start(data, path, contrast)
     if not data.frames:
@@ -98,9 +98,8 @@ def _moving(
         )
     report_progress(0.4)
     found = stages.unaliased_picture(data, first, model, params.scale)
-    if len(data.events) and data.frames:
-        _note_disagreement(data, first, found, result)
     if len(data.events):
+        checks.note_fit(data, first, found, result)
         result.numbers |= {
             "contrast": found.contrast,
             "contrast_is_fitted": bool(data.frames) and not params.contrast,
@@ -153,54 +152,3 @@ def _usable(data: Measurement, result: Result) -> Measurement:
     if not frames:
         result.notes.append("The frames were left out: they are black or saturated all over.")
     return replace(data, frames=frames)
-
-
-def _note_faults(data: Measurement, refined: Estimate, result: Result) -> None:
-    along_px, across_px, angle_deg = checks.travel_px(refined.path)
-    silent = checks.silent_edges(data, refined.path) if data.frames else None
-    causes = []
-    if refined.unexplained > checks.MOST_UNEXPLAINED:
-        causes.append(f"one moving picture does not explain {refined.unexplained:.0%} of the events")
-    if silent and silent > checks.MOST_SILENT_EDGES:
-        causes.append(f"{silent:.0%} of the frame's edges made no event")
-    on_a_line = across_px < np.clip(0.05 * along_px, checks.LEAST_TRAVEL_PX, 1)
-    result.numbers |= {
-        "whole_field_moves": not causes,
-        "motion": "along one line" if on_a_line else "in two directions",
-        "travel_px": along_px,
-        "travel_across_px": across_px,
-        "unexplained_events": refined.unexplained,
-        "silent_edges": silent,
-    }
-    if causes:
-        result.notes.append(
-            f"The recording breaks the assumption that the whole field moves together: {', and '.join(causes)}. "
-            "Things move on their own, or the light changes. Do not trust the picture or the path."
-        )
-        return
-    if refined.unexplained > checks.USUAL_UNEXPLAINED:
-        result.notes.append(
-            f"{refined.unexplained:.0%} of the events do not fit the picture. They are noise, or they come from "
-            "parts with another speed, as at another depth; such parts stay blurred."
-        )
-    if on_a_line:
-        result.numbers["line_deg"] = angle_deg
-        result.notes.append(
-            f"The motion is along one line only, at {angle_deg:.0f}° from x. Detail finer than the pixels is "
-            "resolved along that line, but not across it. Edges parallel to it make no events, "
-            + ("so they come from the frame." if data.frames else "so they are missing and streaks may show.")
-            + " The resolution is measured along it. A path that turns resolves both directions."
-        )
-
-
-def _note_disagreement(data: Measurement, first: Estimate, found: Estimate, result: Result) -> None:
-    misfit = FrameTerm(data, found.path, found.canvas).unexplained(tensor(found.intensity()))
-    agreement = FrameTerm(data, first.path, first.canvas).agreement(tensor(first.intensity()))
-    result.numbers |= {"frame_misfit": misfit, "frame_agreement": agreement}
-    if (misfit > checks.MOST_FRAME_MISFIT or agreement < checks.LEAST_AGREEMENT) and result.numbers[
-        "whole_field_moves"
-    ]:
-        result.notes.append(
-            "No picture fits both the frame and the events, so do not trust this one. Check that the frame is of "
-            "this recording, linear and the same way up, that ON means brighter, and any contrast that was given."
-        )

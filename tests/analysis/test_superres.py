@@ -88,6 +88,22 @@ def test_no_motion_and_motion_along_a_line_are_told(tmp_path):
     assert "along that line, but not across it" in solve(sweep_of("line"), tmp_path, scale=1).notes[0]
 
 
+def test_a_path_that_slips_by_a_fringe_is_found_again(tmp_path):
+    fringes = made.hologram("bars", (48, 64), seed=55)[1]
+    sweep = made.Sweep(fringes, made.path_named("wander", 4, 55), (48, 64), detail=4, seed=55)
+    time_s, *xy_px = solve(sweep, tmp_path, scale=1, use="frames").tables["motion"].values()
+    assert sweep.path_error_px(time_s, np.transpose(xy_px)) < 0.2
+
+
+def test_a_part_that_moves_on_its_own_is_told(tmp_path):
+    class Split(made.Sweep):
+        def seen(self, t):
+            return np.where(np.arange(SHAPE[1]) < 9, super().seen(1 - t), super().seen(t))
+
+    sweep = Split(made.picture("gravel"), made.path_named("circle", 2.5), SHAPE)
+    assert "stay blurred" in solve(sweep, tmp_path, scale=1).notes[0]
+
+
 def test_a_frame_that_is_not_the_events_own_is_told_or_refused(tmp_path):
     sweep = sweep_of()
     sweep.frame = sweep.frame[::-1]
@@ -175,8 +191,9 @@ def test_a_still_camera_before_moving_things_is_flagged(shared_data):
 def test_the_manuals_own_solver_recovers_the_picture(tmp_path):
     sweep, names = sweep_of(), {}
     page = (Path(__file__).parents[2] / "docs" / "superres.md").read_text("utf-8")
-    code = re.search(r"```python manual\n(.*?)```", page, re.DOTALL)[1]
-    exec(code.replace('"events.npz"', repr(str(sweep.save(tmp_path)[0]))), names)
+    code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    names["recording"] = open_recording(sweep.save(tmp_path)[0])
+    exec(re.sub(r"recording = .*", "", code), names)
     found = np.log(array(names["picture"].detach()))
     assert np.corrcoef(found.ravel(), np.log(sweep.truth(2)).ravel())[0, 1] > 0.7
 

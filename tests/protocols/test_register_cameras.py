@@ -3,6 +3,7 @@ import pytest
 
 from evrig.analysis import StoredResult
 from evrig.analysis.kernels.affine import map_points
+from evrig.analysis.kernels.alignment import stored_map
 from evrig.instruments.rig_file import load_rig
 from evrig.protocols import run
 from evrig.protocols.runner import plan, start
@@ -27,6 +28,9 @@ def test_the_map_is_the_true_one_and_later_recordings_carry_it(tmp_path):
 
     later = start(plan("record", rig, {"duration_s": 0.1}), tmp_path / "later").recordings()[0]
     assert later.metadata.tags["frames_to_events"][:2] == numbers["frames_to_events"]
+    short = {"path_um": [[0, 0], [2, 0]], "analysis": "none"}
+    scanned = start(plan("scan", rig, short), tmp_path / "scan").recordings()[0]
+    assert stored_map(scanned)[:2].tolist() == numbers["frames_to_events"]
 
 
 def test_an_object_that_leaves_the_field_stores_nothing(tmp_path):

@@ -88,8 +88,11 @@ def test_the_stage_stops_when_the_run_is_cut(tmp_path, way_out):
         ({}, {"path_um": [[0, 0], [0, 0]]}, "waypoint 2"),
         ({}, {"path_um": [[0, 0], [1e6, 0]]}, "reaches over"),
         ({}, {"path_um": [[0, 0], [11_000, 0]]}, "waypoint 2 lies past"),
+        ({}, {"analysis": "beads", "diameter_um": 900}, "more than the image"),
+        ({}, {"analysis": "superres", "cameras": "events", "use": "frames"}, "only events"),
+        ({}, {"analysis": "flow", "cameras": "frames"}, "needs 16 frames"),
     ],
 )
 def test_a_scan_that_cannot_be_made_is_refused_before_any_light(changes, values, cause):
     with pytest.raises(BadInput, match=cause):
-        plan("scan", load_rig("virtual", changes), values | {"analysis": "none"})
+        plan("scan", load_rig("virtual", changes), {"analysis": "none"} | values)
