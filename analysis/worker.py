@@ -18,6 +18,7 @@ from evrig.recordings.errors import EvrigError, describe
 from evrig.recordings.parameters import portable
 
 PID, RUNNING, CANCELLED, FRACTION = range(4)  # places in the shared numbers; jobs count from 1
+CLEAN_UP_S = 0.5  # for a cancelled job to take its draft away
 _shared: Any = None  # in the worker
 
 
@@ -88,7 +89,6 @@ def _start(shared: Any, low_priority: bool) -> None:
 def _interrupt_if_cancelled(*_: object) -> None:
     """A Ctrl-C at the terminal reaches this process too, and is the parent's to handle."""
     if 0 < _shared[RUNNING] <= _shared[CANCELLED]:
-        _shared[RUNNING] = 0
         raise KeyboardInterrupt
 
 
@@ -98,8 +98,9 @@ def _watch() -> None:
         time.sleep(0.05)
         if 0 < _shared[RUNNING] <= _shared[CANCELLED]:
             _thread.interrupt_main()
+            time.sleep(CLEAN_UP_S)  # and then again, since a library may swallow an interrupt
     _thread.interrupt_main()
-    time.sleep(0.5)  # for the job to take its draft away
+    time.sleep(CLEAN_UP_S)
     os._exit(0)
 
 
@@ -112,6 +113,7 @@ def _do(number: int, function: Callable[..., Any], arguments: tuple[Any, ...]) -
         finally:
             _shared[RUNNING] = 0
     except KeyboardInterrupt:
+        _shared[RUNNING] = 0  # it may have struck inside `finally`
         raise Cancelled("cancelled") from None
     except Exception as error:
         raise portable(error) from None
