@@ -11,6 +11,8 @@ from evrig.analysis.kernels.streams import read_ahead
 from evrig.analysis.progress import report_progress
 from evrig.recordings.data import Events
 from evrig.recordings.recording import Recording
+from evrig.recordings.roi_files import Masks
+from evrig.recordings.rois import Mask
 
 MOST_DRIFT = 2e-4  # between the Timeline's clock and the camera's
 
@@ -44,6 +46,20 @@ class Bins:
         """Indexed [label - 1, polarity, bin]."""
         counts = label_counts(self._events(), labels, self.start_us, self.bin_us, self._with_sliver)
         return np.add.reduceat(counts, np.arange(self.count), axis=-1)
+
+    def by_roi(self, rois: Masks, kept: Mask) -> NDArray[np.int64]:
+        """Indexed [ROI, bin]. A ROI that overlaps an earlier one waits for a later pass."""
+        counts, waiting = np.zeros((len(rois), self.count), np.int64), list(range(len(rois)))
+        while waiting:
+            labels, placed = np.zeros(rois.shape, np.int32), []
+            for index in waiting:
+                if not labels.flat[rois.pixels[index]].any():
+                    placed.append(index)
+                    labels.flat[rois.pixels[index]] = len(placed)
+            found = self.by_label(labels * kept).sum(axis=1)
+            counts[placed[: len(found)]] = found
+            waiting = sorted(set(waiting) - set(placed))
+        return counts
 
     def _events(self) -> Iterator[Events]:
         return read_ahead(self.recording.events(*self.recording.span_us))

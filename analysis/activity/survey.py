@@ -11,13 +11,14 @@ from evrig.analysis.activity.counting import Bins
 from evrig.analysis.figures import OFF_COLOUR, ON_COLOUR, Picture, Plot, Series
 from evrig.analysis.kernels.frames import frame_times_s, mean_image
 from evrig.analysis.kernels.hot_pixels import hot_pixels
-from evrig.analysis.kernels.outlines import label_outlines
+from evrig.analysis.kernels.outlines import roi_outlines
+from evrig.analysis.kernels.roi_traces import trace_table
 from evrig.analysis.kernels.sheets import event_sheet
 from evrig.analysis.kernels.stated import settled_span_us
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
-from evrig.recordings.roi_files import read_labels
+from evrig.recordings.roi_files import read_masks
 from evrig.recordings.rois import Mask
 
 if TYPE_CHECKING:
@@ -39,10 +40,10 @@ def survey(recording: Recording, params: "Activity") -> Result:
 
 def _survey_events(recording: Recording, params: "Activity", result: Result) -> None:
     bins = Bins(recording, round(params.bin_ms * 1000))
-    labels = read_labels(params.rois, recording.shape) if params.rois else None
-    if labels is not None and int(labels.max()) * bins.count > MAX_ROI_BINS:
+    rois = read_masks(params.rois, recording.shape) if params.rois else None
+    if rois and len(rois) * bins.count > MAX_ROI_BINS:
         raise BadInput(
-            f"{labels.max()} ROIs in {bins.count} bins are more than {MAX_ROI_BINS} values; widen bin_ms"
+            f"{len(rois)} ROIs in {bins.count} bins are more than {MAX_ROI_BINS} values; widen bin_ms"
         )
     counts, sd = bins.images()
     total = counts.sum(axis=0)
@@ -62,11 +63,9 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
     }
     hot_y, hot_x = np.nonzero(hot)
     result.tables["hot_pixels"] = {"x": hot_x, "y": hot_y, "rate_hz": total[hot] / recording.duration_s}
-    if labels is not None:
-        by_roi = bins.by_label(labels * kept).sum(axis=1) / bins.widths_ms
-        result.tables["roi_rates"] = {"time_s": bins.starts_s} | {
-            f"roi_{number}": rates for number, rates in enumerate(by_roi, 1)
-        }
+    if rois:
+        rates = bins.by_roi(rois, kept) / bins.widths_ms
+        result.tables["roi_rates"] = trace_table(bins.starts_s, rates, rois.numbers)
     events = int((on + off).sum())
     result.numbers |= {
         "events": events,
@@ -75,7 +74,7 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
         "hot_pixels": len(hot_x),
         "hot_pixel_events": int(total[hot].sum()),
     }
-    outlines = [] if labels is None else label_outlines(labels)
+    outlines = roi_outlines(rois) if rois else []
     result.figures += [
         _rate_plot(bins, cool),
         _event_frames(bins, cool.sum(axis=0), total * ~hot, hot),

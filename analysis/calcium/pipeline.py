@@ -15,7 +15,7 @@ from evrig.analysis.calcium.support import rise_bins, support
 from evrig.analysis.calcium.tables import add_traces
 from evrig.analysis.calcium.trains import Trains
 from evrig.analysis.calcium.validation import scores
-from evrig.analysis.kernels.roi_traces import roi_outlines
+from evrig.analysis.kernels.outlines import roi_outlines
 from evrig.analysis.kernels.thresholds import SD_SHARES, thresholds_of
 from evrig.analysis.progress import report_progress
 from evrig.analysis.result import Result

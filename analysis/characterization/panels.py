@@ -16,7 +16,8 @@ from evrig.analysis.figures import (
 )
 from evrig.analysis.kernels.binning import count_image, label_counts
 from evrig.analysis.kernels.frames import mean_frame
-from evrig.analysis.kernels.outlines import label_outlines
+from evrig.analysis.kernels.outlines import roi_outlines
+from evrig.recordings.roi_files import Masks
 from evrig.recordings.rois import Circle, Mask
 
 IRRADIANCE = "irradiance (µW/mm²)"
@@ -80,7 +81,7 @@ def example(sweep: Sweep, step: Step, roi: Mask) -> list[Figure]:
             "The grain, by the event camera",
             shown,
             caption="One rising ramp: ON green, OFF magenta. The outline is the ROI.",
-            outlines=[Outline(found.points) for found in label_outlines(roi.astype(int))],
+            outlines=[Outline(found.points) for found in roi_outlines(Masks.from_labels(roi))],
             um_per_px=events.um_per_px,
             extent=edges,
             edits="rois",

@@ -1,20 +1,19 @@
-"""ROIs in event-camera pixels: how they are read from frames, and how they and their traces are shown."""
+"""ROIs in event-camera pixels: how they are read from frames, and the table of their traces."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from evrig.analysis.figures import Outline
 from evrig.analysis.kernels.affine import Matrix, map_points, scale_of
-from evrig.recordings.roi_files import Masks
 from evrig.recordings.rois import Mask
 
 
 def frame_means(rois: Sequence[NDArray[np.intp]], width: int, to_frames: Matrix, usable: Mask) -> Any:
     """A sparse [ROI, frame pixel] that takes each ROI's mean. Its row is empty if under half of the ROI is usable."""
+    from scipy import sparse
+
     samples = int(np.ceil(scale_of(to_frames) - 1e-6))
     within = (np.indices((samples, samples)).reshape(2, -1).T + 0.5) / samples - 0.5
     rows = []
@@ -32,11 +31,3 @@ def frame_means(rois: Sequence[NDArray[np.intp]], width: int, to_frames: Matrix,
 
 def trace_table(times_s: NDArray[Any], traces: NDArray[Any], numbers: Sequence[int]) -> dict[str, Any]:
     return {"time_s": times_s} | {f"roi_{number}": row for number, row in zip(numbers, traces, strict=True)}
-
-
-def roi_outlines(rois: Masks) -> list[Outline]:
-    """Of a ROI in pieces, the longest border is given."""
-    return [
-        Outline(max(rois.outlines(index), key=len), f"roi_{number}")
-        for index, number in enumerate(rois.numbers)
-    ]

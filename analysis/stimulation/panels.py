@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from evrig.analysis.figures import Picture, Plot, Series
-from evrig.analysis.kernels.roi_traces import roi_outlines
+from evrig.analysis.kernels.outlines import roi_outlines
 from evrig.analysis.result import Result
 from evrig.analysis.stimulation.pulses import Pulses
 from evrig.analysis.stimulation.responses import Crosstalk, target_name

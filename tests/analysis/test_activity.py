@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from roifile import ImagejRoi, roiwrite
 
 from evrig.analysis import analyze
 from evrig.analysis.kernels.binning import count_image, time_bins
@@ -89,3 +90,15 @@ def test_the_sliver_that_clock_drift_leaves_joins_the_last_bin_with_its_events(t
     assert (
         result.table("rate")["events"].sum() == result.image("accumulated").sum() == recording.counts.events
     )
+
+
+def test_rois_that_overlap_each_get_all_their_events(tmp_path):
+    events, sides = scattered(20_000), (20, 10)
+    squares = [
+        ImagejRoi.frompoints([[0, 0], [side, 0], [side, side], [0, side]], name=str(side)) for side in sides
+    ]
+    roiwrite(tmp_path / "rois.zip", squares)
+    values = {"rois": tmp_path / "rois.zip", "bin_ms": 5000}
+    result = analyze("activity", saved(tmp_path / "r.h5", events), values, tmp_path / "out")
+    counts = result.table("roi_rates").iloc[0, 1:] * result.numbers["duration_s"] * 1000
+    assert list(counts) == pytest.approx([((events.x < side) & (events.y < side)).sum() for side in sides])
