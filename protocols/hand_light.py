@@ -21,6 +21,7 @@ class HandLight:
         self._station = station
         self.excitation_mw_mm2 = 0.0
         self._cutoff = Cutoff(self._put_out)
+        self.is_stuck = False  # the cutoff could not put it out
         self._book = DoseBook("", station.rig.simulated)
         self._counting = RLock()
         self._booked_mj_mm2 = self._unbooked_mj_mm2 = 0.0
@@ -52,10 +53,12 @@ class HandLight:
 
     def touch(self) -> None:
         """The LED driver counts the time too. It blinks when it starts again, so that is done seldom."""
-        if self.excitation_mw_mm2 and time.perf_counter() - self._set_at > IDLE_S:
-            self.set(self.excitation_mw_mm2)
-        elif self.excitation_mw_mm2:
+        if not self.excitation_mw_mm2:
+            return
+        if time.perf_counter() - self._set_at <= IDLE_S:
             self._cutoff.arm(IDLE_S)
+        else:  # its front panel or its interlock may have put it out, and then it stays out
+            self.set(self.excitation_mw_mm2 if self._station.devices.light.is_lit() else 0)
 
     def let_go(self) -> None:
         """Once the LED is dark, or as its devices are closed."""
@@ -65,7 +68,7 @@ class HandLight:
     def note_darkness(self) -> None:
         with self._counting:
             self.count_dose()
-            self.excitation_mw_mm2 = 0.0
+            self.excitation_mw_mm2, self.is_stuck = 0.0, False
         self._station.live.report()
 
     def name_sample(self, name: str) -> None:
@@ -98,5 +101,9 @@ class HandLight:
             return self._booked_mj_mm2 + self._unbooked_mj_mm2
 
     def _put_out(self) -> None:
-        if self.excitation_mw_mm2 and self._station.darken():
+        if not self.excitation_mw_mm2:
+            return
+        if self._station.darken():
             self._station.show_problem(f"The light was untouched for {IDLE_S:g} s, and is off now.")
+        else:
+            self.is_stuck = True

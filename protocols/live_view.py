@@ -64,6 +64,8 @@ class LiveView:
     def tend(self) -> None:
         """Called again and again while the rig is idle."""
         station, rig = self._station, self._station.rig
+        if self.light.is_stuck:
+            self.light.set(0)  # if this fails too, the devices are closed, which darkens them once more
         is_due = time.perf_counter() - self._reported_at > STATE_INTERVAL_S
         if is_due and (self.is_wanted or self.light.excitation_mw_mm2):
             self.report()

@@ -11,6 +11,7 @@ import pytest
 from _night_rig import is_lit, wait_for, write_rig
 
 from evrig.instruments import load_rig
+from evrig.instruments.virtual.illumination import VirtualLight
 from evrig.protocols import Control, hand_light, jobs, runner
 from evrig.protocols.doses import DoseBook
 from evrig.protocols.station import Station
@@ -60,6 +61,35 @@ def test_light_set_by_hand_ends_while_a_question_waits(parent, tmp_path, monkeyp
     assert "untouched" in parent.hear("problem")
     assert "question" in parent.latest and not is_lit(tmp_path)
     assert parent.latest["live"].excitation_mw_mm2 == 0
+
+
+def switch_off_at_the_driver(station):
+    station.devices.light.darken()
+    station.live.light._set_at -= hand_light.IDLE_S  # so long ago that the driver's count must start again
+
+
+def test_a_touch_does_not_bring_back_light_that_has_gone_out(parent, tmp_path):
+    parent.call(jobs.set_light, 3)
+    parent.call(switch_off_at_the_driver)
+    parent.call(jobs.set_exposure, 0.01)
+    assert not is_lit(tmp_path) and parent.latest["live"].excitation_mw_mm2 == 0
+
+
+def test_untouched_light_is_told_again_if_it_does_not_go_off(parent, tmp_path, monkeypatch):
+    darken, faults = VirtualLight.darken, []
+
+    def fails_once(light):
+        if faults:
+            raise faults.pop()
+        darken(light)
+
+    monkeypatch.setattr(VirtualLight, "darken", fails_once)
+    parent.call(jobs.connect)
+    monkeypatch.setattr(hand_light, "IDLE_S", 0.3)
+    faults.append(OSError("the USB link is busy"))
+    parent.submit(jobs.set_light, 3)
+    assert "MAY STILL BE ON" in parent.hear("problem")
+    wait_for(lambda: not is_lit(tmp_path), 10)
 
 
 def test_a_run_does_not_keep_the_light_on_for_an_answer_that_never_comes(parent, tmp_path, monkeypatch):
