@@ -39,7 +39,7 @@ class Acquisition:
         self._started_s: float | None = None
         self._pulses = self._frames = self._gaps = self._settling_gaps = 0
         self._last_frame = -1  # its pulse's number
-        self._misplaced: tuple[str, ...] = ()
+        self._misplaced = False
         self._heard_s = {"event": 0.0, "frame": 0.0}
         self._latest_us: int | None = None
         self._marks: list[dict[str, Any]] = []
@@ -70,11 +70,15 @@ class Acquisition:
                 complete = True
         finally:
             self._stop_cameras()
-            noted = {"marks": self._marks, "gaps_while_settling": self._settling_gaps}
+            noted = {
+                "marks": self._marks,
+                "gaps_while_settling": self._settling_gaps,
+                "frames_misplaced": self._misplaced,
+            }
             self._recorder.close(
                 complete=complete,
                 event_gaps=self._gaps,
-                problems=self._gates.problems() + self._misplaced,
+                problems=self._gates.problems() + ("its frames may be placed early",) * self._misplaced,
                 read_backs=self._metadata.read_backs,
                 tags=self._step.tags | {name: value for name, value in noted.items() if value},
             )
@@ -230,7 +234,7 @@ class Acquisition:
             label = self._devices["frame_camera"].label
             if not self._frames:
                 raise DeviceError(f"the {label} sent no frame; look at its trigger cable")
-            self._misplaced = ("its frames may be placed early",)
+            self._misplaced = True
             raise DeviceError(
                 f"the {label} sent {self._frames} of {count} frames, and which triggers it missed is not known; "
                 "look at its trigger cable and row_readout_s"

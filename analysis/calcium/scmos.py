@@ -28,6 +28,7 @@ def usable_frames(recording: Recording, settled_s: float) -> tuple[Array, Array]
     gaps_s = np.diff(starts_s, append=2 * starts_s[-1] - starts_s[-2]) if len(times) > 1 else starts_s * 0
     lengths_s = np.where(times.exposure_us > 0, np.minimum(times.exposure_us / 1e6, gaps_s), gaps_s)
     kept = (starts_s >= settled_s) & (starts_s + lengths_s <= recording.duration_s + 1e-3) & (lengths_s > 0)
+    kept &= not recording.metadata.tags.get("frames_misplaced")
     return np.flatnonzero(kept), np.column_stack([starts_s, starts_s + lengths_s])[kept]
 
 

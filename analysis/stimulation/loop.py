@@ -49,7 +49,7 @@ def review(run: Run, params: "Reconstruction") -> Result:
             "rate": pd.DataFrame({"time_s": time_s, "on_events_per_ms": counts[0, 1] / loop["window_ms"]}),
             "traces_events": pd.DataFrame(trace_table(events.time_s, events.dff, rois.numbers)),
         }
-        if recording.frame_count:
+        if recording.frame_count and not recording.metadata.tags.get("frames_misplaced"):
             frames, mean = frame_traces(recording, stimuli, to_frames)
             result.images = {"mean_frame": mean, **result.images}
             if frames:

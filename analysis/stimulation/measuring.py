@@ -57,7 +57,7 @@ def measure(run: Run, params: "Stimulation") -> Result:
     events = _camera("events", "_events" * bool(frames), blocks, _read_events(blocks, params, result), params)
     if not (cameras := [camera for camera in (frames, events) if camera]):
         raise BadInput(
-            f"{run.path} holds no events from its pulses, and no frames in which the ROIs are unsaturated"
+            f"{run.path} holds no events from its pulses, and no timed frames with unsaturated ROIs"
         )
     pulses = Pulses(blocks, [camera.trials for camera in cameras])
     crosstalks = [Crosstalk(camera.trials, pulses) for camera in cameras]
@@ -97,7 +97,11 @@ def _read_frames(blocks: list[Block], calibration: DmdCalibration, result: Resul
     found: list[Traces | None] = [None] * len(blocks)
     for place, block in enumerate(blocks):
         report_progress(0.3 * place / len(blocks))
-        if block.recording.frame_count:
+        if block.recording.metadata.tags.get("frames_misplaced"):
+            result.notes.append(
+                f"The frames of {block.recording.path.name} are left out: their times are not known."
+            )
+        elif block.recording.frame_count:
             found[place], mean = frame_traces(block.recording, block.stimuli, calibration.events_to_frames())
             result.images = {"mean_frame": mean, **result.images}
             if not found[place]:

@@ -11,9 +11,10 @@ from evrig.analysis.kernels.affine import map_points
 from evrig.analysis.kernels.significance import holm
 from evrig.analysis.stimulation.images import sd_images
 from evrig.analysis.stimulation.trials import p_of_rise
+from evrig.instruments.virtual.frame_camera import VirtualScmos
 from evrig.protocols import Control
 from evrig.protocols.control import RunAborted
-from evrig.protocols.runner import carry_on, plan, start
+from evrig.protocols.runner import RunFailed, carry_on, plan, start
 from evrig.recordings.run import Run
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -171,6 +172,18 @@ def test_saturated_frames_are_left_out(rig, discs, tmp_path):
     params = {"rois": discs, "repeats": 1, "exposure_ms": 90, "excitation_mw_mm2": 8}
     result = analyze_run(start(plan("stimulate", rig(settings={"lamp_mw_mm2": 16}), params), tmp_path))
     assert any("saturates" in note for note in result.summary.notes)
+    assert len(result.table("traces")) >= 200  # from the events, at 100 Hz
+
+
+def test_frames_after_an_unknown_missed_trigger_are_left_out(rig, discs, tmp_path, monkeypatch):
+    planned, read = plan("stimulate", rig(), {"rois": discs, "repeats": 1}), VirtualScmos.read
+    monkeypatch.setattr(
+        VirtualScmos, "read", lambda camera: [(n - (n > 3), image) for n, image in read(camera) if n != 3]
+    )
+    with pytest.raises(RunFailed, match="which triggers it missed is not known"):
+        start(planned, tmp_path)
+    result = analyze_run(carry_on(tmp_path))
+    assert len(result.table("pulses")) == 3
     assert len(result.table("traces")) >= 200  # from the events, at 100 Hz
 
 

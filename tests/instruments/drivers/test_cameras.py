@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from emulators.event_cameras import check_call
+from evrig.analysis.calcium.scmos import usable_frames
 from evrig.instruments import DeviceError, Timeline
 from evrig.instruments.drivers.gaps import GapWatch
 from evrig.recordings.data import Events
@@ -61,6 +62,7 @@ def test_without_it_the_step_is_repeated(emulated):
     cut, whole = miss_triggers(emulated(physics=SMALL, frame_camera="orca-flash4"), 0.2, 0.3)
     assert not cut.metadata.complete and "its frames may be placed early" in cut.metadata.problems
     assert whole.metadata.complete and list(whole.frame_numbers) == list(range(14))
+    assert [len(usable_frames(each, 0)[0]) for each in (cut, whole)] == [0, 14]
 
 
 def gaps(t_us, size, tick_us=1):
