@@ -66,6 +66,9 @@ def _as_meant(name: str, value: Any, kind: Any) -> Any:
     if get_origin(kind) is tuple and get_origin(item := value_type(get_args(kind)[0])) is Literal:
         items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,;\[\]]+", str(value))
         return tuple(_as_meant(name, one, item) for one in items)
+    of_whole_numbers = get_origin(kind) is tuple and value_type(get_args(kind)[0]) is int
+    if of_whole_numbers and isinstance(value, str):  # among fractions, a comma may be a decimal mark
+        return tuple(numbers) if isinstance(numbers := parse_value(f"[{value}]"), list) and numbers else value
     if get_origin(kind) is tuple and isinstance(value, int | float):
         return (value,)
     return value

@@ -18,6 +18,7 @@ from evrig.recordings.errors import BadInput
 HEAD_BYTES = 2**16  # the table must start within these; also the longest line
 BLOCK_BYTES = 2**19
 HEAD_LINES = 300
+LOST = "\N{REPLACEMENT CHARACTER}"
 MAX_ROWS = 20_000_000
 COMMENT = re.compile(r"\s*(%|```|#(?!N/A|[A-Z/0]+[!?]|#*[,;\t]))")  # not a spreadsheet's #DIV/0! or ####
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 is a thousand to some and a fraction to others
@@ -155,8 +156,9 @@ def _lines(data: bytes) -> list[str]:
 
 
 def column_name(text: str) -> str:
-    """`Time (µs)` becomes `time_us`."""
-    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", text).lower()).strip("_")
+    """`Time (µs)` becomes `time_us`. A µ that was not saved as UTF-8 stays as LOST, so that no unit is seen."""
+    text = re.sub(r"\?(?=s\b)", LOST, re.sub("[µμ]", "u", text).lower())
+    return re.sub(rf"(?:[^\w{LOST}]|_)+", "_", text).strip("_")
 
 
 def read_numbers(path: Path | str, columns: Sequence[str], max_rows: int = MAX_ROWS) -> NDArray[np.float64]:

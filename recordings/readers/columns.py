@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from evrig.recordings.data import Events
 from evrig.recordings.errors import BadInput, NeedsOption
 from evrig.recordings.read_options import MAX_SENSOR_SIDE, US_PER_UNIT
-from evrig.recordings.text_tables import column_name
+from evrig.recordings.text_tables import LOST, column_name
 
 Column = NDArray[Any]
 NAMES = {
-    "t": r"(?:t|ts|times?|time_?stamps?)(?:_(?:in_)?(s|sec|seconds|ms|us|ns|(?:milli|micro|nano)seconds))?",
+    "t": rf"(?:t|ts|times?|time_?stamps?)(?:_(?:in_)?(s|sec|seconds|ms|us|ns|{LOST}s|(?:milli|micro|nano)seconds))?",
     "x": r"xs?(?:_px|_pos|_coord)?|col|column",
     "y": r"ys?(?:_px|_pos|_coord)?|row",
     "p": r"ps?|pol|polarity|polarities|on",
@@ -97,11 +97,13 @@ def likely_unit(path: Path, t: Column, x: Column, y: Column) -> tuple[str, str]:
     elif (times == np.floor(times)).all():
         # A µs clock in ns gives whole thousands. In ms, a pixel often fires twice at one time.
         repeats = len(t) - len(np.unique(t.astype(float) + 1j * (x + MAX_SENSOR_SIDE * y.astype(float))))
-        unit, doubtful = "us", not (times % 1000).any() or repeats > MOST_REPEATS * len(t)
+        has_ticks = np.gcd.reduce(np.diff(times).astype(np.int64)) >= 10  # then a flood repeats in µs too
+        unlike_us = not (times % 1000).any() or (repeats > MOST_REPEATS * len(t) and not has_ticks)
+        unit, doubtful = "us", unlike_us and len(t) >= ENOUGH_TIMES
     else:
         three_decimals = np.allclose(times * 1e3, np.rint(times * 1e3), rtol=0, atol=1e-5)
         unit, doubtful = "s", three_decimals or (len(times) > 1 and np.median(np.diff(times)) > 0.1)
-    if doubtful and len(times) >= ENOUGH_TIMES:
+    if doubtful:
         raise NeedsOption(
             f"{path} does not state the unit of its times ({times[0]:g} to {times[-1]:g} at its start); "
             "give the read option time_unit: s, ms, us or ns"

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evrig.recordings.data import Events, Triggers
-from evrig.recordings.errors import BadInput
+from evrig.recordings.errors import BadInput, NeedsOption
 from evrig.recordings.parallel import in_parallel
 from evrig.recordings.read_options import ReadOptions
 from evrig.recordings.readers import columns
 from evrig.recordings.readers.blocks import BlockRecording
 from evrig.recordings.readers.columns import Column
 from evrig.recordings.sidecar import read_sidecar
+from evrig.recordings.text_tables import LOST
 
 BLOCK_ROWS = 2**16
 MAX_COLUMNS = 16
@@ -39,7 +40,12 @@ class TableRecording(BlockRecording):
         else:
             self._places, note = columns.likely_places(head, path)
             notes.append(note)
-        unit = options.time_unit or (columns.unit_in(names[self._places[0]]) if names else None) or unit
+        time_name = names[self._places[0]] if names else ""
+        if LOST in time_name and not options.time_unit:
+            raise NeedsOption(
+                f"{path} is not UTF-8, so the unit in {time_name} cannot be read; give the read option time_unit"
+            )
+        unit = options.time_unit or columns.unit_in(time_name) or unit
         if unit is None:
             unit, note = columns.likely_unit(path, *(head[place] for place in self._places[:3]))
             notes.append(note)

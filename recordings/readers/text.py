@@ -16,6 +16,8 @@ from evrig.recordings.readers.tables import TableRecording
 from evrig.recordings.sidecar import read_sidecar
 from evrig.recordings.text_tables import TextBlock, TextTable
 
+ROUNDED = re.compile(rb"(?<![\d.])\d(?:[.,]\d{1,5})?E\+1[1-9]")
+
 
 class TextRecording(TableRecording):
     def __init__(self, path: Path, options: ReadOptions) -> None:
@@ -37,6 +39,12 @@ class TextRecording(TableRecording):
         for place, column in zip(places, self._numbers(first, places) if first else (), strict=False):
             head[place] = column
         problems = self._settle(path, options, names, head, None)
+        rounded = first and ROUNDED.search(first.data[:200])
+        if rounded and head[self._places[0]].max(initial=0) >= 1e11:
+            raise BadInput(
+                f"{path} has times such as {rounded[0].decode()}, which a spreadsheet has rounded to six digits; "
+                "use the file as it was before the spreadsheet saved it"
+            )
         if self._cut_line:
             problems.append("cut short: its last line is incomplete and is left out, and more may be lost")
         super().__init__(path, options.size or size, problems)

@@ -111,6 +111,29 @@ def test_gzip_hdf5_reads_as_h5py_has_it_and_damage_is_refused(tmp_path, make_eve
         open_recording(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "time", "cause"),
+    [
+        (b"Time (\xb5s)", b"1092600", "not UTF-8.*time_unit"),
+        (b"Time (?s)", b"1092600", "not UTF-8.*time_unit"),
+        (b"time", b"1092.6", "time_unit"),
+        (b"t_us", b"1.70000E+15", "spreadsheet has rounded"),
+    ],
+)
+def test_times_that_a_spreadsheet_has_spoilt_are_not_guessed(tmp_path, name, time, cause):
+    (tmp_path / "a.csv").write_bytes(name + b",x,y,p\n" + time + b",1,2,1\n" + time + b",3,4,0\n")
+    with pytest.raises(BadInput, match=cause):
+        open_recording(tmp_path / "a.csv")
+    if name.startswith(b"Time"):
+        assert open_recording(tmp_path / "a.csv", {"time_unit": "us"}).counts.first_us == 1092600
+
+
+def test_a_flood_on_a_clock_with_coarse_ticks_is_in_microseconds(tmp_path, make_events):
+    events = make_events(longest_step_us=2)
+    np.save(tmp_path / "a.npy", plain(events, "txyp", events.t_us // 200 * 200))
+    assert open_recording(tmp_path / "a.npy").counts.first_us == 1000
+
+
 def test_a_column_that_never_changes_is_not_the_time(tmp_path):
     (tmp_path / "a.txt").write_text("0 5 2 1\n900 5 2 0\n1500 5 2 1\n")
     assert open_recording(tmp_path / "a.txt").read_events().t_us.tolist() == [0, 900, 1500]

@@ -68,7 +68,7 @@ def test_a_round_trip_is_exact(evrig, source, tmp_path, make_events, suffix):
 
 @pytest.mark.parametrize("suffix", [".h5", ".aedat4", ".npy", ".csv"])
 def test_a_cut_keeps_the_clock_and_moves_the_corner(source, tmp_path, suffix):
-    convert(source, tmp_path / f"a{suffix}", {"start_s": 0.5, "stop_s": 1.25, "region": [10, 20, 8, 6]})
+    convert(source, tmp_path / f"a{suffix}", {"start_s": 0.5, "stop_s": 1.25, "region": "10,20, 8,6"})
     back = open_recording(tmp_path / f"a{suffix}")
     kept = source.table().query("0.5 <= time_s < 1.25 and 10 <= x < 18 and 20 <= y < 26")
     assert back.read_events() == Events(kept.t_us, kept.x - 10, kept.y - 20, kept.on)
