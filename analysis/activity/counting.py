@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evrig.analysis.kernels.binning import AccumulationSpread, Counts, bin_count, count_image, label_counts
+from evrig.analysis.kernels.stated import settled_span_us
 from evrig.analysis.kernels.streams import read_ahead
 from evrig.analysis.progress import report_progress
 from evrig.recordings.data import Events
@@ -29,6 +30,11 @@ class Bins:
         self.count = self._with_sliver - bool(recording.metadata.clock and is_sliver)
         edges_us = np.append(np.arange(self.count) * bin_us, self._length_us)
         self.starts_s, self.widths_ms = edges_us[:-1] / 1e6, np.diff(edges_us) / 1000
+
+    def settled(self) -> Mask:
+        """The bins after the flood of events from the light coming on, or all if that leaves none."""
+        after = self.starts_s >= (settled_span_us(self.recording)[0] - self.start_us) / 1e6
+        return after if after.any() else ~after
 
     def images(self) -> tuple[Counts, NDArray[np.float32]]:
         """Each pixel's OFF and ON counts, and the s.d. of their accumulated difference."""

@@ -14,7 +14,6 @@ from evrig.analysis.kernels.hot_pixels import hot_pixels
 from evrig.analysis.kernels.outlines import roi_outlines
 from evrig.analysis.kernels.roi_traces import trace_table
 from evrig.analysis.kernels.sheets import event_sheet
-from evrig.analysis.kernels.stated import settled_span_us
 from evrig.analysis.result import Result
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
@@ -66,11 +65,12 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
     if rois:
         rates = bins.by_roi(rois, kept) / bins.widths_ms
         result.tables["roi_rates"] = trace_table(bins.starts_s, rates, rois.numbers)
-    events = int((on + off).sum())
+    settled = bins.settled()
     result.numbers |= {
-        "events": events,
+        "events": int((on + off).sum()),
         "on_events": int(on.sum()),
-        "event_rate_per_ms": events / recording.duration_s / 1000,
+        "event_rate_per_ms": (on + off)[settled].sum() / bins.widths_ms[settled].sum(),
+        "rate_from_s": bins.starts_s[settled][0],
         "hot_pixels": len(hot_x),
         "hot_pixel_events": int(total[hot].sum()),
     }
@@ -109,8 +109,7 @@ def _survey_events(recording: Recording, params: "Activity", result: Result) -> 
 
 def _rate_plot(bins: Bins, counts: NDArray[Any]) -> Plot:
     """The flood when the light comes on, or the noise of a short last bin, would dwarf all else."""
-    settled_s = (settled_span_us(bins.recording)[0] - bins.start_us) / 1e6
-    shown = (bins.starts_s >= settled_s) & (bins.widths_ms >= bins.bin_us / 2000)
+    shown = bins.settled() & (bins.widths_ms >= bins.bin_us / 2000)
     if shown.sum() < 3:
         shown[:] = True
     middles_s, (off, on) = (bins.starts_s + bins.widths_ms / 2000)[shown], (counts / bins.widths_ms)[:, shown]

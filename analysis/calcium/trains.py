@@ -11,6 +11,7 @@ from scipy import sparse
 
 from evrig.analysis.kernels.binning import count_image, label_counts
 from evrig.analysis.kernels.hot_pixels import hot_pixels
+from evrig.analysis.kernels.stated import settled_span_us
 from evrig.recordings.errors import BadInput
 from evrig.recordings.recording import Recording
 from evrig.recordings.rois import Mask
@@ -38,7 +39,8 @@ class Trains:
     @classmethod
     def read(cls, recording: Recording, steps: Array, known_hot: Mask | None = None) -> Self:
         start_us, stop_us = recording.span_us
-        settled_us = start_us + 1000 * _settling_ms(recording)
+        settling_ms = _settling_ms(recording)  # it finds none under modulated light
+        settled_us = start_us + 1000 * settling_ms if settling_ms else settled_span_us(recording)[0]
         counts = count_image(recording.events(settled_us, stop_us), recording.shape).sum(axis=0)
         masked = hot_pixels(counts, recording.duration_s) | (False if known_hot is None else known_hot)
         starts = np.concatenate([[0], np.cumsum(counts * ~masked, dtype=np.int64)])

@@ -16,7 +16,7 @@ class Transient(NamedTuple):
     onset_s: float
     peak_s: float
     amplitude_dff: float
-    decay_s: float  # NaN where the next one, or the end, comes before it has halved
+    decay_s: float  # NaN where the next one, or the end, comes before it has halved, or no exponential fits
 
 
 def find_transients(times_s: Array, trace: Array, noise: float, rise_bins: int) -> list[Transient]:
@@ -58,4 +58,5 @@ def _decay_s(times_s: Array, fall: Array, amplitude: float) -> float:
     decays_s = (times_s[halved[0]] - times_s[0]) * np.geomspace(0.3, 5, 80)
     shapes = np.exp(-since_s / decays_s[:, None])
     shapes -= shapes.mean(axis=1, keepdims=True)
-    return float(decays_s[np.argmax(shapes @ values / np.linalg.norm(shapes, axis=1))])
+    best = np.argmax(shapes @ values / np.linalg.norm(shapes, axis=1))
+    return float(decays_s[best]) if 0 < best < len(decays_s) - 1 else np.nan

@@ -5,6 +5,8 @@ from roifile import ImagejRoi, roiwrite
 from evrig.analysis import analyze
 from evrig.analysis.kernels.binning import count_image, time_bins
 from evrig.analysis.storage import write_table
+from evrig.instruments import load_rig
+from evrig.protocols import run
 from evrig.recordings import BadInput, Events, open_recording
 from evrig.recordings.metadata import EventSetup, Metadata
 from evrig.recordings.recorder import Recorder
@@ -102,3 +104,11 @@ def test_rois_that_overlap_each_get_all_their_events(tmp_path):
     result = analyze("activity", saved(tmp_path / "r.h5", events), values, tmp_path / "out")
     counts = result.table("roi_rates").iloc[0, 1:] * result.numbers["duration_s"] * 1000
     assert list(counts) == pytest.approx([((events.x < side) & (events.y < side)).sum() for side in sides])
+
+
+def test_the_summary_rate_leaves_out_the_light_coming_on(tmp_path):
+    rig = load_rig("virtual", {"event_camera": {"width": 96, "height": 80, "offset_um": [0, 0]}})
+    result = analyze("activity", run("record", rig, {"duration_s": 0.5, "cameras": "events"}, tmp_path))
+    rates = result.table("rate")["event_rate_per_ms"]
+    assert result.numbers["event_rate_per_ms"] == pytest.approx(rates[10:].mean(), rel=0.01)
+    assert result.numbers["event_rate_per_ms"] < rates.mean() / 2

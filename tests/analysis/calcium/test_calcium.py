@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from evrig.analysis import Picture, StoredResult
+from evrig.analysis import Picture, StoredResult, analyze
 from evrig.analysis.calcium import Calcium, calcium
 from evrig.analysis.progress import listener
 from evrig.protocols import plan
@@ -212,3 +212,8 @@ def test_a_real_movie_is_seen_through_the_event_camera(scenes, shared_data, tmp_
     scene = scenes.simulate(tmp_path, scenes.scene_rig(movie, 26, (72, 72)), 20, labels=labels)
     errors, _, _ = errors_and_gain(scenes, scene)
     assert errors["likelihood"] < 0.8 * errors["accumulate"]
+
+
+def test_the_light_coming_on_is_no_transient_under_modulated_light_either(simulate):
+    scene = simulate({}, 23, duration_s=2, waveform="sine", frequency_hz=5, dff=0.5)
+    assert analyze("calcium", scene.run, {"method": "accumulate"}).numbers["settled_s"] > 0.05
