@@ -125,10 +125,11 @@ def sweep_plots(
     for threshold in sorted(set(table["threshold"]), key=lambda threshold: (threshold != main, threshold)):
         rows, least = table[table["threshold"] == threshold], minimums[minimums["threshold"] == threshold]
         rates = _curves(rows, *by_light, "dff", "event_rate_per_ms", "event_rate_error_per_ms")
-        missing = "; ".join(
-            f"SBR {row.target_sbr:g} at {row.irradiance_uw_mm2:g}"
-            for row in least[least["min_dff"].isna()].itertuples()
-        )
+        remarks = [
+            f"{status.capitalize()}: "
+            + "; ".join(f"SBR {row.target_sbr:g} at {row.irradiance_uw_mm2:g}" for row in found.itertuples())
+            for status, found in least[least["status"] != "reached"].groupby("status")
+        ]
         plots += [
             Plot(f"Event rate, threshold {threshold}", DFF, "events per ms", rates, errors),
             Plot(
@@ -144,7 +145,7 @@ def sweep_plots(
                 IRRADIANCE,
                 "minimum ΔF/F₀",
                 _curves(least, "target_sbr", "SBR {:g}", "irradiance_uw_mm2", "min_dff"),
-                f"Not reached: {missing}." if missing else "Bars hold 68 %.",
+                ". ".join(["Bars hold 68 %", *remarks]) + ".",
                 log_x=True,
             ),
         ]

@@ -10,6 +10,7 @@ from scipy.optimize import isotonic_regression
 SETTING = ["threshold", "irradiance_uw_mm2"]
 ZERO_EVENTS_BOUND = 3  # with no event seen, the mean is under 3 at 95 % confidence
 DRAWS = 200
+CLEAR_ERRORS = 3  # a rate counts as signal when it is this many standard errors above the background
 NOT_REACHED, UPPER_BOUND = "not reached", "upper bound"
 
 
@@ -81,6 +82,16 @@ def conditions(steps: pd.DataFrame, background: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def is_clear(table: pd.DataFrame) -> Any:
+    """Two events against one make an SBR of 2 by chance."""
+    error = np.hypot(table["event_rate_error_per_ms"], table["background_error_per_ms"])
+    return (table["event_rate_per_ms"] - table["background_per_ms"] > CLEAR_ERRORS * error).to_numpy()
+
+
+def clear_sbrs(table: pd.DataFrame) -> Any:
+    return np.where(is_clear(table), table["sbr"], 1)
+
+
 def monotone_curve(dffs: Any, sbrs: Any) -> tuple[Any, Any]:
     """A fit that never falls. It starts at no signal, where the SBR is 1."""
     order = np.argsort(np.asarray(dffs))
@@ -105,7 +116,7 @@ def minimum_dffs(table: pd.DataFrame, targets: Sequence[float]) -> pd.DataFrame:
     """Its range holds 68 % of the crossings when signal and background are drawn again within their errors."""
     rows, random = [], np.random.default_rng(0)
     for (threshold, irradiance), curve in table.dropna(subset=["sbr", "dff"]).groupby(SETTING):
-        dffs, sbrs, steady = curve["dff"].to_numpy(), curve["sbr"].to_numpy(), curve.iloc[0]
+        dffs, sbrs, steady = curve["dff"].to_numpy(), clear_sbrs(curve), curve.iloc[0]
         rates = random.normal(
             curve["event_rate_per_ms"], curve["event_rate_error_per_ms"], (DRAWS, len(curve))
         )
@@ -113,6 +124,7 @@ def minimum_dffs(table: pd.DataFrame, targets: Sequence[float]) -> pd.DataFrame:
         drawn = rates / (
             floor * np.exp(random.normal(0, steady["background_error_per_ms"] / floor, (DRAWS, 1)))
         )
+        drawn[:, ~is_clear(curve)] = 1
         for target in targets:
             least = first_crossing(dffs, sbrs, target)
             crossings = np.nan_to_num([first_crossing(dffs, draw, target) for draw in drawn], nan=np.inf)

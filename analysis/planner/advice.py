@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evrig.analysis.characterization import Characterization, characterization
-from evrig.analysis.characterization.statistics import first_crossing, monotone_curve
+from evrig.analysis.characterization.statistics import clear_sbrs, first_crossing, monotone_curve
 from evrig.analysis.figures import Plot, Series
 from evrig.analysis.planner.cameras import add_comparison
 from evrig.analysis.result import Result
@@ -60,7 +60,7 @@ def advise(run: Run, params: "Planner") -> Result:
 def sbr_curve(measured: pd.DataFrame, irradiance_uw_mm2: float) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """SBR against ΔF/F₀ for one threshold, interpolated in ln(SBR): a straight line would overstate a weak signal."""
     fits = {
-        light: monotone_curve(rows["dff"], rows["sbr"])
+        light: monotone_curve(rows["dff"], clear_sbrs(rows))
         for light, rows in measured.groupby("irradiance_uw_mm2")
     }
     if not min(fits) * (1 - TOLERANCE) <= irradiance_uw_mm2 <= max(fits) * (1 + TOLERANCE):

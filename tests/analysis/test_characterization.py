@@ -1,9 +1,11 @@
 import json
 
 import h5py
+import pandas as pd
 import pytest
 
 from evrig.analysis import analyze
+from evrig.analysis.characterization import statistics
 from evrig.instruments import load_rig
 from evrig.protocols import run
 
@@ -35,3 +37,13 @@ def test_a_step_that_lost_events_is_left_out_of_its_condition(tmp_path):
     assert list(result.table("steps")["used"]).count(False) == 1
     (rate,), (repeats,) = (result.table("conditions")[name] for name in ("event_rate_per_ms", "repeats"))
     assert (rate, repeats) == (pytest.approx(whole["event_rate_per_ms"].item(), rel=0.1), 1)
+
+
+def test_chance_events_beside_the_grain_reach_no_target():
+    counts = pd.DataFrame({"set_dff": [0, 0.05, 0.3], "events": [1, 2, 6], "duration_ms": 500})
+    steps = counts.assign(
+        threshold=5, irradiance_uw_mm2=1, measured_irradiance_uw_mm2=1, dff=counts["set_dff"], dff_error=0
+    )
+    table = statistics.conditions(steps, statistics.backgrounds(steps, pixels=80))
+    assert list(table["sbr"]) == pytest.approx([2, 6])
+    assert set(statistics.minimum_dffs(table, [2, 5])["status"]) == {"not reached"}
