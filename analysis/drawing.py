@@ -140,7 +140,10 @@ def _draw_picture(axes: Any, picture: Picture) -> None:
         axes.plot(x, y, color=OUTLINE_COLOUR, linewidth=0.8, scalex=False, scaley=False)
         if outline.label and len(picture.outlines) <= MAX_NAMED_OUTLINES:
             name = outline.label.removeprefix("roi_")
-            axes.text(np.nanmax(x), np.nanmin(y), name, color=OUTLINE_COLOUR, fontsize=7, clip_on=True)
+            side = "right" if np.nanmax(x) > right - (right - left) / 20 else "left"
+            axes.text(
+                np.nanmax(x), np.nanmin(y), name, color=OUTLINE_COLOUR, fontsize=7, ha=side, clip_on=True
+            )
     if picture.um_per_px:
         share = picture.scale_bar_um() / picture.um_per_px / abs(right - left)
         axes.plot([0.96 - share, 0.96], [0.04, 0.04], color="white", linewidth=2.5, transform=axes.transAxes)

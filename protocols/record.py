@@ -75,6 +75,8 @@ def record(rig: Rig, params: Record) -> None:
     period_s = 1 / params.frame_rate_hz
     timeline = Timeline(duration_s=params.duration_s, led=_waveform(rig, params), sync_period_s=period_s)
     rig.file.check(timeline)
+    if params.waveform == "constant" and params.dff not in (0, Record().dff):
+        rig.flag("the light is steady: dff has no effect without a waveform")
     if params.filter:
         rig.select_filter(params.filter)
     frames = None

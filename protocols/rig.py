@@ -67,7 +67,9 @@ class Rig(ABC):
         At each of the rising times `breaks_s`, a pause may end the step early; `played_s` then tells how far it got.
         """
         if repeatable is None:
-            repeatable = isinstance(timeline.led, Constant) and not len(patterns) and watch is None
+            repeatable = (
+                isinstance(getattr(timeline, "led", None), Constant) and not len(patterns) and watch is None
+            )
         step = Step(
             name,
             timeline,

@@ -65,6 +65,10 @@ class Step:
     breaks_s: Sequence[float] = ()
 
     def check(self, rig: RigFile) -> None:
+        if not isinstance(self.timeline, Timeline) or not isinstance(self.frames, Frames | None):
+            raise BadInput(
+                "it takes a Timeline(duration_s=..., led=...), and for frames a Frames(exposure_s=...)"
+            )
         rig.need("timing")
         if self.timeline.led.peak_a:
             rig.need("light")

@@ -79,7 +79,8 @@ def measure(run: Run, params: "Stimulation") -> Result:
     result.figures.append(panels.timing(pulses))
     result.figures += [panels.averages(camera.name, camera.trials, pulses) for camera in cameras]
 
-    spans = [(onset_s, onset_s + blocks[0].stimuli.pulse_s) for onset_s in pulses.planned_s.tolist()]
+    lit_s = pulses.planned_s[~pulses.aimed_at(())]  # a sham lights nothing
+    spans = [(onset_s, onset_s + pulses.pulse_s) for onset_s in lit_s.tolist()]
     traces = [(camera.name, camera.time_s, camera.dff) for camera in cameras]
     if (unmixed := crosstalks[0].unmixed(cameras[0].dff)) is not None:
         result.tables["traces_unmixed"] = trace_table(cameras[0].time_s, unmixed, rois.numbers)

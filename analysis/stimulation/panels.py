@@ -126,9 +126,15 @@ def stacked(
         Series(time_s, row - place * apart, f"ROI {number}")
         for place, (number, row) in enumerate(zip(numbers[:MOST_TRACES], dff, strict=False))
     ]
-    caption = f"Each ROI lies {apart:g} below the last. Pulses are shaded."
+    caption = "Pulses are shaded."
     if len(numbers) > MOST_TRACES:
         caption += f" The first {MOST_TRACES} are drawn; the table has all."
     return Plot(
-        f"Traces: {camera}", "time (s)", "ΔF/F₀", series, caption, spans=spans[:MOST_SPANS], wide=True
+        f"Traces: {camera}",
+        "time (s)",
+        f"ΔF/F₀, each {apart:g} lower",
+        series,
+        caption,
+        spans=spans[:MOST_SPANS],
+        wide=True,
     )
