@@ -28,7 +28,7 @@ def polarity_plots(pixel: Comparator) -> list[Plot]:
         "as fitted": pixel,
         "half the threshold": replace(pixel, threshold=pixel.threshold / 2),
         "a quarter of the light": replace(pixel, noise=photon_noise(photons / 4)),
-        "read noise as large as the shot noise": replace(pixel, noise=photon_noise(photons, photons**0.5)),
+        "with read noise": replace(pixel, noise=photon_noise(photons, photons**0.5)),
     }
     changes = np.linspace(-1, 1, 201) * (pixel.threshold + 5 * pixel.noise)
     chances = [Series(changes, each.chances(changes)[0], name) for name, each in variants.items()]
@@ -39,7 +39,13 @@ def polarity_plots(pixel: Comparator) -> list[Plot]:
     change = "change of ln(intensity) in one trial"
     caption = "Within the band, the mean polarity stays within 5 % of its tangent, at the fitted noise."
     return [
-        Plot("Chance of an ON event", change, "chance", chances),
+        Plot(
+            "Chance of an ON event",
+            change,
+            "chance",
+            chances,
+            "The read noise is as large as the shot noise.",
+        ),
         Plot("Mean polarity", change, "ON less OFF", means),
         Plot("Linear range", "threshold (ln units)", change, [envelope], caption),
     ]

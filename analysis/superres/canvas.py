@@ -13,6 +13,7 @@ from evrig.analysis.kernels.device import DEVICE
 from evrig.analysis.kernels.warping import Trajectory
 
 BORDER_PX = 4
+MOST_SPARE_CELLS = 2_000_000
 
 
 def tensor(array: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -39,6 +40,12 @@ class Canvas:
         width, height = np.ceil(-path.xy_px.min(axis=0)).astype(int) + sensor[::-1] + BORDER_PX - first
         shape = scale * fft.next_fast_len(int(height), True), scale * fft.next_fast_len(int(width), True)
         return cls(int(first[0]), int(first[1]), shape, scale)
+
+    def can_double(self, scale: int) -> bool:
+        """Whether a result at this scale gains from being solved twice as fine, and is small enough for it."""
+        return (
+            scale <= 2 and self.shape[0] * self.shape[1] * (2 * scale / self.scale) ** 2 <= MOST_SPARE_CELLS
+        )
 
     def window(self, left: int, top: int, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """The cells of a rectangle of sensor pixels."""

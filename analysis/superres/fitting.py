@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import linalg
+from skimage.measure import block_reduce
 from torch import Tensor
 
 from evrig.analysis.kernels.warping import Trajectory
@@ -55,6 +56,12 @@ class Estimate:
         canvas = Canvas.around(data.shape, path, scale)
         log_image = canvas.take(self.log_image, self.canvas, self.path.at(data.reference_us))
         return replace(self, canvas=canvas, log_image=log_image, path=path)
+
+    def binned_to(self, scale: int) -> "Estimate":
+        log_image = np.log(block_reduce(np.exp(self.log_image), self.canvas.scale // scale, np.mean))
+        return replace(
+            self, canvas=replace(self.canvas, shape=log_image.shape, scale=scale), log_image=log_image
+        )
 
     def intensity(self) -> NDArray[Any]:
         return np.maximum((1 + self.floor) * np.exp(self.log_image) - self.floor, 0)

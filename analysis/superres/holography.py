@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import fft, ndimage
+from skimage.measure import block_reduce
 from torch import Tensor
 
 from evrig.analysis.superres.canvas import array, tensor
 from evrig.analysis.superres.costs import l2, sparsity, total_variation
 from evrig.analysis.superres.fitting import Estimate, Fit, Model
 from evrig.analysis.superres.measurement import Measurement
-from evrig.analysis.superres.operators import Propagation, aperture
+from evrig.analysis.superres.operators import Propagation, aperture, filtered
 from evrig.analysis.superres.preconditioner import mean_spectrum
 from evrig.analysis.superres.solver import Unknown, Values, solve
 
@@ -46,17 +47,19 @@ class _Retrieval:
         self._depth_px = 1 / wavelength_px  # of focus, for detail of one pixel
         self._seen = aperture(hologram, scale).sqrt()
         self.inside = slice(0, hologram.shape[0]), slice(0, hologram.shape[1])
-        shape = tuple(fft.next_fast_len(int((1 + PADDING) * side), True) for side in hologram.shape)
-        self._space = Propagation(shape, 1 / scale, wavelength_px)
+        shape = tuple(
+            scale * fft.next_fast_len(int((1 + PADDING) * (side // scale)), True) for side in hologram.shape
+        )
+        self.space = Propagation(shape, 1 / scale, wavelength_px)
         self._fringes = torch.zeros(shape, dtype=torch.complex64, device=hologram.device)
         self._fringes[self.inside] = (hologram.sqrt() - 1) * known
 
     def start(self, distance_px: float) -> Values:
-        field = 1 + self._space(self._fringes, -distance_px)
+        field = 1 + self.space(self._fringes, -distance_px)
         return {"field": torch.view_as_real(field), "distance": tensor(distance_px).sum()}
 
-    def intensity(self, field: Tensor, distance_px: Tensor) -> Tensor:
-        wave = self._space(torch.view_as_complex(field), distance_px)
+    def intensity(self, field: Tensor, transfer: Tensor) -> Tensor:
+        wave = filtered(torch.view_as_complex(field), transfer)
         return torch.view_as_real(wave[self.inside]).square().sum(-1) + 1e-6
 
     def prior(self, start: Tensor, rounding: float, spared: float) -> Callable[[Tensor], Tensor]:
@@ -74,21 +77,25 @@ class _Retrieval:
 
         return cost
 
+    def unknowns(self, start: Values, refocus: bool, ease: float = 1) -> dict[str, Unknown]:
+        """`ease` is the inverse of the data's curvature."""
+        unknowns = {"field": Unknown(start["field"], partial(torch.mul, other=ease))}
+        if refocus:
+            gain = 10 * ease * self._depth_px**2 / float(self._fringes.abs().square().sum() + 1e-6)
+            unknowns["distance"] = Unknown(start["distance"], partial(torch.mul, other=gain), self._depth_px)
+        return unknowns
+
     def improve(
         self, start: Values, sizes: tuple[float, float], steps: int, refocus: bool
     ) -> tuple[Values, float]:
-        prior = self.prior(start["field"], *sizes)
+        prior, fixed = self.prior(start["field"], *sizes), self.space.transfer(start["distance"])
 
         def cost(values: Values) -> Tensor:
-            intensity = self.intensity(values["field"], (start | values)["distance"])
-            predicted = aperture(intensity, self._scale).sqrt()
+            transfer = self.space.transfer(values["distance"]) if refocus else fixed
+            predicted = aperture(self.intensity(values["field"], transfer), self._scale).sqrt()
             return (l2(predicted, self._seen, 1.0) * self._known).sum() + prior(values["field"])
 
-        unknowns = {"field": Unknown(start["field"], torch.clone)}
-        if refocus:
-            gain = 10 * self._depth_px**2 / float(self._fringes.abs().square().sum() + 1e-6)
-            unknowns["distance"] = Unknown(start["distance"], partial(torch.mul, other=gain), self._depth_px)
-        values, costs = solve(cost, unknowns, steps)
+        values, costs = solve(cost, self.unknowns(start, refocus), steps)
         return start | values, costs[-1]
 
     def focus(self) -> tuple[float, tuple[NDArray[Any], NDArray[Any]]]:
@@ -96,7 +103,7 @@ class _Retrieval:
         distances_px = np.geomspace(1.5, max(self._seen.shape) / self._scale, FOCUS_STEPS) * self._depth_px
         spectrum, found = torch.fft.fft2(self._fringes), []
         for distance_px in distances_px:
-            planes = torch.view_as_real(torch.fft.ifft2(spectrum * self._space.transfer(-distance_px)))
+            planes = torch.view_as_real(torch.fft.ifft2(spectrum * self.space.transfer(-distance_px)))
             squares = (planes.diff(dim=0)[:, 1:].square() + planes.diff(dim=1)[1:].square()).sum(-1)
             found.append(float(squares.square().mean().sqrt() / (squares.mean() + 1e-20)))
         sharpness = np.array(found)
@@ -115,47 +122,63 @@ def retrieve(
     data: Measurement, found: Estimate, model: Model, wavelength_px: float, distance_px: float | None
 ) -> Hologram:
     """First against the hologram that was found, which is cheap, and then against the data themselves."""
-    canvas = found.canvas
-    background = float(np.median(found.intensity()[canvas.window(0, 0, data.shape)])) + 1e-6
-    hologram, known = tensor(found.intensity() / background), tensor(found.coverage(data.shape) > 0.25)
-    optics = canvas.scale, wavelength_px, model.smoothing
-    focused_px, focus = distance_px, (np.empty(0), np.empty(0))
-    if focused_px is None:
-        part = _most_fringes(array((hologram - 1).abs() * known), FOCUS_SIDE_PX * canvas.scale)
-        focused_px, focus = _Retrieval(hologram[part], known[part], *optics).focus()
-    whole = _Retrieval(hologram, known, *optics)
-    values = whole.start(focused_px)
-    for sizes in ROUNDS:
-        values, _ = whole.improve(values, sizes, ROUND_STEPS, refocus=distance_px is None)
+    scale, refocus = found.canvas.scale, distance_px is None
+    background = float(np.median(found.intensity()[found.canvas.window(0, 0, data.shape)])) + 1e-6
 
-    fit, distance = Fit(data, found, model), values["distance"]
-    # Thresholds and floor stay as they are: this prior would pay for a fainter object with lower ones.
-    numbers = {name: unknown.start for name, unknown in fit.unknowns.items()}
-
-    def felt(field: Tensor) -> Tensor:
-        return ((background * whole.intensity(field, distance) + found.floor) / (1 + found.floor)).clamp(
-            min=1e-4
+    def retrieval(estimate: Estimate, part: tuple[slice, ...] = ()) -> _Retrieval:
+        hologram, known = (
+            tensor(estimate.intensity() / background),
+            tensor(estimate.coverage(data.shape) > 0.25),
         )
+        return _Retrieval(hologram[part], known[part], estimate.canvas.scale, wavelength_px, model.smoothing)
 
-    def cost(prior: Callable[[Tensor], Tensor], values: Values) -> Tensor:
-        intensity = fit.lens(felt(values["field"]))
-        return fit.data_cost(intensity, numbers) + JOINT_WEIGHT * prior(values["field"])
+    focus = np.empty(0), np.empty(0)
+    if distance_px is None:
+        depths = np.abs(found.intensity() / background - 1) * (found.coverage(data.shape) > 0.25)
+        distance_px, focus = retrieval(found, _most_fringes(depths, FOCUS_SIDE_PX * scale)).focus()
+    whole = retrieval(found)
+    values = whole.start(distance_px)
+    for sizes in ROUNDS:
+        values, _ = whole.improve(values, sizes, ROUND_STEPS, refocus)
+    # Sharp edges have detail past the grid, which would fold back. Frames alone do not hold it.
+    if len(data.events) and found.canvas.can_double(scale):
+        found = found.on_canvas(data, 2 * scale)
+        whole = retrieval(found)
+        planes = torch.nn.functional.interpolate(
+            values["field"].permute(2, 0, 1)[None], scale_factor=2, mode="bilinear"
+        )
+        values["field"] = planes[0].permute(1, 2, 0).contiguous()
+    for _ in range(JOINT_ROUNDS):
+        found, values = _against_data(Fit(data, found, model), whole, values, background, refocus)
+
+    field = block_reduce(
+        array(torch.view_as_complex(values["field"])[whole.inside]), found.canvas.scale // scale, np.mean
+    )
+    level = np.median(field.real) + 1j * np.median(field.imag)  # the phase of the whole is arbitrary
+    field = (field * abs(level) / level).astype(np.complex64)
+    return Hologram(found.binned_to(scale), field, float(values["distance"]), focus)
+
+
+def _against_data(
+    fit: Fit, whole: _Retrieval, start: Values, background: float, refocus: bool
+) -> tuple[Estimate, Values]:
+    # Thresholds and floor stay as they are: this prior would pay for a fainter object with lower ones.
+    numbers, floor = {name: unknown.start for name, unknown in fit.unknowns.items()}, fit.start.floor
+    prior, fixed = whole.prior(start["field"], *ROUNDS[-1]), whole.space.transfer(start["distance"])
+
+    def felt(values: Values) -> Tensor:
+        intensity = whole.intensity(
+            values["field"], whole.space.transfer(values["distance"]) if refocus else fixed
+        )
+        return ((background * intensity + floor) / (1 + floor)).clamp(min=1e-4)
+
+    def cost(values: Values) -> Tensor:
+        return fit.data_cost(fit.lens(felt(values)), numbers) + JOINT_WEIGHT * prior(values["field"])
 
     ease = 1 / (4 * float(mean_spectrum(fit.curvatures()).max()))
-    for _ in range(JOINT_ROUNDS):
-        field = Unknown(values["field"], partial(torch.mul, other=ease))
-        values, costs = solve(
-            partial(cost, whole.prior(field.start, *ROUNDS[-1])), {"field": field}, JOINT_STEPS
-        )
-    intensity = felt(values["field"])
-    real, imaginary = np.moveaxis(array(values["field"][whole.inside]), -1, 0)
-    level = np.median(real) + 1j * np.median(imaginary)  # the phase of the whole is arbitrary
-    return Hologram(
-        fit.estimate(numbers, intensity.log(), fit.lens(intensity), costs),
-        ((real + 1j * imaginary) * abs(level) / level).astype(np.complex64),
-        float(distance),
-        focus,
-    )
+    values, costs = solve(cost, whole.unknowns(start, refocus, ease), JOINT_STEPS)
+    intensity = felt(values)
+    return fit.estimate(numbers, intensity.log(), fit.lens(intensity), costs), start | values
 
 
 def _most_fringes(depths: NDArray[Any], side: int) -> tuple[slice, slice]:

@@ -170,4 +170,8 @@ class Propagation:
         return torch.polar(self._travels, self._radians * distance)
 
     def __call__(self, field: Tensor, distance: Tensor | float) -> Tensor:
-        return torch.fft.ifft2(torch.fft.fft2(field) * self.transfer(distance))
+        return filtered(field, self.transfer(distance))
+
+
+def filtered(field: Tensor, transfer: Tensor) -> Tensor:
+    return torch.fft.ifft2(torch.fft.fft2(field) * transfer)

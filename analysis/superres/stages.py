@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 from scipy import ndimage, optimize
-from skimage.measure import block_reduce
 
 from evrig.analysis.kernels.warping import Trajectory
 from evrig.analysis.superres.canvas import Canvas, array, tensor
@@ -25,7 +24,6 @@ PATH_SMOOTHING = 0.3  # a strong prior stretches the path, since that makes the 
 CONTRASTS = (0.02, 1.2)
 BROAD_PX = 4
 RICH_EVENTS_PER_PX = 0.7  # for each pixel, and each pixel of travel
-MOST_SPARE_CELLS = 2_000_000
 
 
 def no_motion(data: Measurement) -> Trajectory:
@@ -128,8 +126,6 @@ def unaliased_picture(data: Measurement, first: Estimate, model: Model, scale: i
     """Rich texture has detail past a coarse grid, which would fold back. It is solved twice as fine, and binned."""
     travel_px = max(first.path.length_px, 1)
     rich = len(data.events) > RICH_EVENTS_PER_PX * travel_px * data.pixels.size
-    if scale > 2 or not rich or first.log_image.size * (2 * scale) ** 2 > MOST_SPARE_CELLS:
-        return picture(data, first, model, scale)
-    fine = picture(data, first, model, 2 * scale)
-    log_image = np.log(block_reduce(np.exp(fine.log_image), 2, np.mean))
-    return replace(fine, canvas=replace(fine.canvas, shape=log_image.shape, scale=scale), log_image=log_image)
+    return picture(
+        data, first, model, 2 * scale if rich and first.canvas.can_double(scale) else scale
+    ).binned_to(scale)
