@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +21,8 @@ def own_data_folder(tmp_path_factory):
         patch.setenv("EVRIG_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("EVRIG_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setenv("QT_QPA_PLATFORM", "offscreen")
+        if windows := os.environ.get("WINDIR"):  # where Qt's offscreen platform finds no fonts by itself
+            patch.setenv("QT_QPA_FONTDIR", str(Path(windows, "Fonts")))
         yield
 
 

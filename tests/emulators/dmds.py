@@ -34,6 +34,8 @@ class Alp(Mirrors):
 
         super().__init__(bench, dmd)
         self._sequences, self._controls, self._running, self.taken = {}, {}, None, False
+        # On Windows, ALP4lib would look in the registry for ViALUX's installation.
+        monkeypatch.setattr(ALP4, "platform", SimpleNamespace(system=lambda: "Linux"))
         calls = {name: self._checked(getattr(self, name)) for name in dir(self) if name.startswith("Alp")}
         monkeypatch.setattr(
             ALP4, "ct", SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: SimpleNamespace(**calls)})
