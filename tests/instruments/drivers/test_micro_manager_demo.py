@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -101,7 +102,7 @@ def test_the_wheel_the_port_and_the_stage_move_also_after_opening_again():
         ({"frame_camera": {"untriggered": {"TriggerMode": "x"}}}, "no property 'TriggerMode'"),
         ({"filter_wheel": {"filters": ["GFP"]}}, "no position 'GFP'.*Chroma"),
         ({"micro_manager": {"config": "none.cfg"}}, "Hardware Configuration Wizard"),
-        (
+        pytest.param(
             {
                 "micro_manager": {
                     "folder": str(Path(__file__).parent),
@@ -109,6 +110,7 @@ def test_the_wheel_the_port_and_the_stage_move_also_after_opening_again():
                 }
             },
             "does not load",
+            marks=pytest.mark.skipif(sys.platform == "win32", reason="the adapters load from any folder"),
         ),
     ],
 )
