@@ -1,6 +1,7 @@
 """Steady light that the user sets between runs. It ends by itself, and counts towards the sample's dose."""
 
 import time
+from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ class HandLight:
         self._cutoff = Cutoff(self._put_out)
         self.is_stuck = False  # the cutoff could not put it out
         self._book = DoseBook("", station.rig.simulated)
+        self.runs_mj_mm2: dict[Path, float] = {}  # stands in for the book while the sample has no name
         self._counting = RLock()
         self._booked_mj_mm2 = self._unbooked_mj_mm2 = 0.0
         self._counted_at = self._booked_at = self._set_at = time.perf_counter()
@@ -75,12 +77,15 @@ class HandLight:
         """Light that was given before any name was entered goes to the first."""
         with self._counting:
             self.count_dose(book=True)
-            self._book = DoseBook(name, self._station.rig.simulated)
+            before, self._book = self._book.sample, DoseBook(name, self._station.rig.simulated)
+            if self._book.sample != before:
+                self.runs_mj_mm2.clear()
             self.read_book()
 
     def read_book(self) -> None:
         with self._counting:
-            self._booked_mj_mm2 = self._book.total_mj_mm2()
+            book = self._book
+            self._booked_mj_mm2 = book.total_mj_mm2() if book.sample else sum(self.runs_mj_mm2.values())
         self._station.live.report()
 
     def count_dose(self, book: bool = False) -> float:

@@ -19,7 +19,7 @@ STATE_INTERVAL_S = 0.25
 class LiveState:
     running: bool
     excitation_mw_mm2: float
-    dose_mj_mm2: float  # all that the named sample has had; without a name, what was given by hand
+    dose_mj_mm2: float  # all that the sample has had; without a name, since the rig was opened
 
 
 class LiveView:

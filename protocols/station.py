@@ -104,6 +104,7 @@ class Station(Control):
         return super().ask(question)
 
     def show_progress(self, progress: Progress) -> None:
+        self.live.light.runs_mj_mm2[progress.run] = progress.dose_mj_mm2
         is_due = progress.paused or time.perf_counter() - self._progress_at >= PROGRESS_INTERVAL_S
         if is_due and not self._outbox.is_behind:
             self._progress_at = time.perf_counter()

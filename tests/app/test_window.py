@@ -12,7 +12,7 @@ from evrig.app.window import background
 from evrig.app.window.figure_view import FigureView
 from evrig.app.window.form import Form
 from evrig.instruments import load_rig
-from evrig.protocols import run
+from evrig.protocols import jobs, run
 from evrig.protocols.catalog import PROTOCOLS, load_protocol
 from evrig.protocols.presets import presets
 from evrig.protocols.snapshots import frame_to_event_pixels
@@ -106,6 +106,18 @@ def test_each_sample_keeps_its_dose(watched, user):
     for sample, expected in (("first", given), ("second", 0), ("first", given)):
         user.type(labels.editors["sample"], sample, confirm=True)
         user.wait(lambda expected=expected: watched.status.dose_mj_mm2 == pytest.approx(expected))
+
+
+def test_a_sample_without_a_name_keeps_the_dose_of_its_runs(watched, user):
+    watched.protocol_pane.start(
+        jobs.run, "record", {"duration_s": 1, "cameras": "events", "analysis": "none"}, None
+    )
+    user.wait(lambda: not watched.link.is_busy)
+    reports = []
+    watched.link.live.connect(reports.append)
+    watched.link.call(jobs.set_light, 0)
+    user.wait(lambda: reports)
+    assert watched.status.dose_mj_mm2 == pytest.approx(3)
 
 
 def test_a_colour_bar_reads_in_the_pictures_own_values(qtbot):
