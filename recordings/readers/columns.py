@@ -99,7 +99,8 @@ def likely_unit(path: Path, t: Column, x: Column, y: Column) -> tuple[str, str]:
         repeats = len(t) - len(np.unique(t.astype(float) + 1j * (x + MAX_SENSOR_SIDE * y.astype(float))))
         has_ticks = np.gcd.reduce(np.diff(times).astype(np.int64)) >= 10  # then a flood repeats in µs too
         unlike_us = not (times % 1000).any() or (repeats > MOST_REPEATS * len(t) and not has_ticks)
-        unit, doubtful = "us", unlike_us and len(t) >= ENOUGH_TIMES
+        is_one_flood = len(times) < 3  # it says nothing of the clock
+        unit, doubtful = "us", unlike_us and len(t) >= ENOUGH_TIMES and not is_one_flood
     else:
         three_decimals = np.allclose(times * 1e3, np.rint(times * 1e3), rtol=0, atol=1e-5)
         unit, doubtful = "s", three_decimals or (len(times) > 1 and np.median(np.diff(times)) > 0.1)

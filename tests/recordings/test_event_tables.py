@@ -303,3 +303,10 @@ def test_the_fast_parser_agrees_with_python_or_declines(rows, end):
             len(row) == 2 and all(re.fullmatch(r"-?\d{1,18}(\.\d{0,18})?", cell) for cell in row)
             for row in rows
         )
+
+
+def test_a_file_that_opens_with_a_flood_at_one_time_is_in_microseconds(tmp_path):
+    t_us = np.append(np.zeros(300_000, int), np.arange(1, 1001) * 7)
+    places = np.arange(len(t_us)) % 50
+    np.save(tmp_path / "flood.npy", np.column_stack([t_us, places, places, places % 2]))
+    assert open_recording(tmp_path / "flood.npy", {"columns": "t,x,y,p"}).counts.last_us == 7000
