@@ -1,6 +1,7 @@
 """Prophesee's RAW (EVT2, EVT3) and DAT files: a header of text, then words."""
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
@@ -30,6 +31,11 @@ SENSOR_SIZES = {
     "imx637": (640, 512),
     "genx320": (320, 320),
 }
+NUMPY_SPEED = {
+    "EVT3": 2,
+    "EVT2": 12,
+    "DAT": 24,
+}  # how much more it decodes in the time that numba takes to load
 Cursor = tuple[int, evt.State]
 
 
@@ -55,7 +61,8 @@ class PropheseeRecording(BlockRecording):
     def _blocks(self, cursor: Cursor | None) -> Iterator[tuple[Cursor, Events]]:
         """A block's state comes from the one before, so threads guess it from that one's end, mostly rightly."""
         decoders: Any = evt
-        if self.path.stat().st_size > WORTH_NUMBA_BYTES:
+        patience = 1 if "numba" in sys.modules else NUMPY_SPEED[self._encoding]
+        if self.path.stat().st_size > patience * WORTH_NUMBA_BYTES:
             decoders = import_module("evrig.recordings.readers.evt_compiled")
         decode = getattr(decoders, f"decode_{self._encoding.lower()}")
         position, state = cursor or (self._data_start, evt.START)

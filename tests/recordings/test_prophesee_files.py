@@ -85,6 +85,7 @@ def test_a_seek_in_evt3_keeps_the_wraps_of_its_clock_and_the_row(
     tmp_path, monkeypatch, make_events, repeat_rows
 ):
     monkeypatch.setattr(prophesee, "WORTH_NUMBA_BYTES", 2_000_000)  # between the two files' sizes
+    monkeypatch.setattr(prophesee, "NUMPY_SPEED", dict.fromkeys(prophesee.NUMPY_SPEED, 1))
     events = make_events(300_000, longest_step_us=400)
     t_us, x = events.t_us, events.x | events.on << 11
     if repeat_rows:
