@@ -56,7 +56,8 @@ def _append(path, *values):
 
 
 def _rows(path):
-    return np.loadtxt(path, ndmin=2) if path.exists() else np.empty((0, 2))
+    is_written = path.exists() and path.stat().st_size  # it is empty for a moment after it is made
+    return np.loadtxt(path, ndmin=2) if is_written else np.empty((0, 2))
 
 
 def light_changes(folder):
