@@ -95,7 +95,7 @@ def _fit(
     rates = []
     for recording in lit:
         assert recording.metadata.frames
-        if any("saturated" in problem for problem in recording.metadata.problems):
+        if recording.metadata.has_saturated_frames:
             raise EvrigError(f"the frames of {recording.metadata.step} are saturated; lower currents_a")
         rates.append((mean_frame(recording) - darkness) / recording.metadata.frames.exposure_s)
     totals = np.array([rate.sum(dtype=float) for rate in rates])

@@ -100,3 +100,7 @@ class Metadata(Stored):
     event_gaps: int = 0
     dropped_frames: int = 0
     problems: tuple[str, ...] = ()
+
+    @property
+    def has_saturated_frames(self) -> bool:
+        return any("saturated" in problem for problem in self.problems)

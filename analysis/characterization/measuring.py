@@ -33,8 +33,7 @@ class Step:
     @property
     def is_sound(self) -> bool:
         """Lost events would lower its rate, and saturated frames its ΔF/F₀."""
-        saturated = any("saturated" in problem for problem in self.frames.metadata.problems)
-        return not (saturated or self.events.metadata.event_gaps)
+        return not (self.frames.metadata.has_saturated_frames or self.events.metadata.event_gaps)
 
     @property
     def counted_us(self) -> tuple[int, int]:
